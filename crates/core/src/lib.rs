@@ -1,1 +1,29 @@
+//! What every other crate of chferry shares: types, columns, the JSON-to-columns decoder and the contract of a source.
+//!
+//! Nothing here does I/O or knows ClickHouse's SQL. Bad input is a result (a rescued value, a rejected record), and
+//! an [`Error`] only where a stated limit is passed.
 
+mod batch;
+mod column;
+mod context;
+mod error;
+mod evidence;
+pub mod json;
+pub mod limits;
+pub mod parallel;
+mod rows;
+mod schema;
+mod shape;
+pub mod source;
+mod types;
+pub mod value;
+
+pub use batch::{Batch, Reject};
+pub use column::{Column, write_string, write_varint};
+pub use context::{Context, Report, Reporter, Stop};
+pub use error::{Error, ErrorKind, Explain, Result};
+pub use evidence::Evidence;
+pub use rows::{FieldId, Record, Rows, Settled};
+pub use schema::{Field, Role, Schema};
+pub use shape::{Shape, ShapeRules};
+pub use types::{DataType, Scalar};

@@ -1,0 +1,43 @@
+//! Rows of one stream, as columns.
+
+use std::sync::Arc;
+
+use crate::{Column, Schema};
+
+#[derive(Clone, Debug)]
+pub struct Batch {
+    pub schema: Arc<Schema>,
+    pub rows: usize,
+    /// One for each field of the schema; `None` where no row has a value.
+    pub columns: Vec<Option<Column>>,
+    /// Per row, JSON text that maps fields to the values that did not fit them; `None` if all fitted.
+    pub rescued: Option<Column>,
+    pub rescued_values: u64,
+    /// The rows, in rising order, that say their key was deleted at the source.
+    pub deleted: Vec<usize>,
+    pub rejects: Vec<Reject>,
+}
+
+/// A record that could not be a row.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reject {
+    pub reason: String,
+    /// Where it stood in the source, such as `events.jsonl:500`.
+    pub position: String,
+    /// The record as it came, less excluded fields.
+    pub record: Vec<u8>,
+}
+
+impl Batch {
+    /// The bytes that the batch takes in memory or on the wire, whichever is more for each column.
+    pub fn size(&self) -> usize {
+        let cells = self.columns.iter().zip(&self.schema.fields).map(|(column, field)| {
+            size_of::<Column>() + column.as_ref().map_or(self.rows * Column::blank_size(field.data_type), Column::size)
+        });
+        let rejects = self
+            .rejects
+            .iter()
+            .map(|reject| size_of::<Reject>() + reject.reason.len() + reject.position.len() + reject.record.len());
+        cells.chain(rejects).sum::<usize>() + self.rescued.as_ref().map_or(self.rows, Column::size)
+    }
+}

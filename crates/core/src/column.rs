@@ -1,0 +1,144 @@
+//! One column of a batch, kept as ClickHouse's Native format lays it out.
+
+use crate::DataType;
+
+/// On the wire a column is its `offsets` (arrays only), then its `nulls` (if nullable), then its `data`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Column {
+    pub(crate) data_type: DataType,
+    pub(crate) rows: usize,
+    /// Per row, the count of elements up to its end.
+    pub(crate) offsets: Vec<u64>,
+    /// Per value, 1 if it is null.
+    pub(crate) nulls: Vec<u8>,
+    /// Little-endian values, or texts that each follow their length.
+    pub(crate) data: Vec<u8>,
+}
+
+impl Column {
+    pub fn new(data_type: DataType) -> Self {
+        Self { data_type, rows: 0, offsets: Vec::new(), nulls: Vec::new(), data: Vec::new() }
+    }
+
+    pub fn data_type(&self) -> DataType {
+        self.data_type
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    pub fn offsets(&self) -> &[u64] {
+        &self.offsets
+    }
+
+    pub fn nulls(&self) -> &[u8] {
+        &self.nulls
+    }
+
+    pub fn data(&self) -> &[u8] {
+        &self.data
+    }
+
+    /// Offsets, nulls and data.
+    pub fn into_parts(self) -> (Vec<u64>, Vec<u8>, Vec<u8>) {
+        (self.offsets, self.nulls, self.data)
+    }
+
+    pub fn size(&self) -> usize {
+        self.offsets.len() * 8 + self.nulls.len() + self.data.len()
+    }
+
+    /// The bytes that a null (or default, or empty array) takes in a column of this type.
+    pub fn blank_size(data_type: DataType) -> usize {
+        if data_type.array { 8 } else { data_type.scalar.width().unwrap_or(1) + usize::from(data_type.nullable) }
+    }
+
+    /// Adds a row to a scalar column: a text, or the little-endian bytes of a value of the column's width.
+    pub fn push(&mut self, value: &[u8]) {
+        match self.data_type.scalar.width() {
+            Some(width) => {
+                assert_eq!(value.len(), width, "a value of another width than its column");
+                self.data.extend_from_slice(value);
+            }
+            None => write_string(&mut self.data, value),
+        }
+        self.mark_present();
+        self.rows += 1;
+    }
+
+    /// Fills the column up to `rows` with nulls; where it cannot hold them, with defaults or empty arrays.
+    pub fn pad(&mut self, rows: usize) {
+        let missing = rows - self.rows;
+        if self.data_type.array {
+            self.offsets.resize(rows, self.elements());
+        } else {
+            self.push_blank_values(missing);
+        }
+        self.rows = rows;
+    }
+
+    /// Every value (for arrays, every element) in order, without a text's length; `None` for a null.
+    pub fn values(&self) -> impl Iterator<Item = Option<&[u8]>> {
+        let width = self.data_type.scalar.width();
+        let mut rest = self.data.as_slice();
+        let mut nulls = self.nulls.iter();
+        std::iter::from_fn(move || {
+            if rest.is_empty() {
+                return None;
+            }
+            let length = width.unwrap_or_else(|| read_varint(&mut rest));
+            let (value, after) = rest.split_at(length);
+            rest = after;
+            Some((nulls.next() != Some(&1)).then_some(value))
+        })
+    }
+
+    #[inline(always)]
+    pub(crate) fn mark_present(&mut self) {
+        if self.data_type.nullable {
+            self.nulls.push(0);
+        }
+    }
+
+    pub(crate) fn push_blank_values(&mut self, count: usize) {
+        if self.data_type.nullable {
+            self.nulls.resize(self.nulls.len() + count, 1);
+        }
+        self.data.resize(self.data.len() + count * self.data_type.scalar.width().unwrap_or(1), 0);
+    }
+
+    pub(crate) fn elements(&self) -> u64 {
+        self.offsets.last().copied().unwrap_or(0)
+    }
+
+    /// Goes back to `rows` rows, whose data ended at `data_end`.
+    pub(crate) fn truncate(&mut self, rows: usize, data_end: usize) {
+        self.rows = rows;
+        self.offsets.truncate(rows);
+        self.nulls.truncate(if self.data_type.array { self.elements() as usize } else { rows });
+        self.data.truncate(data_end);
+    }
+}
+
+#[inline(always)]
+pub fn write_string(out: &mut Vec<u8>, text: &[u8]) {
+    write_varint(out, text.len());
+    out.extend_from_slice(text);
+}
+
+#[inline(always)]
+pub fn write_varint(out: &mut Vec<u8>, mut value: usize) {
+    while value >= 0x80 {
+        out.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    out.push(value as u8);
+}
+
+fn read_varint(bytes: &mut &[u8]) -> usize {
+    let length = bytes.iter().position(|byte| byte & 0x80 == 0).expect("a text's length is whole") + 1;
+    let value = bytes[..length].iter().rev().fold(0, |value, byte| value << 7 | usize::from(byte & 0x7f));
+    *bytes = &bytes[length..];
+    value
+}

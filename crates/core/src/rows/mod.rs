@@ -1,0 +1,374 @@
+//! Records into columns: the one place where a value is fitted, rescued or rejected, for every source.
+
+mod from_json;
+mod rejects;
+mod slot;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use crate::json::{Scanner, write_quoted};
+use crate::parallel::Turn;
+use crate::shape::Finding;
+use crate::{
+    Batch, Column, DataType, Evidence, Field, Reject, Result, Role, Scalar, Schema, Shape, ShapeRules, limits,
+};
+pub use rejects::Record;
+use slot::Slot;
+
+/// Sparse records can take far more room as columns than as text, so a batch ends at this many bytes of blanks.
+const FULL_BYTES: usize = 8 << 20;
+
+/// Builds batches for one [`Shape`], on one thread, reusing its buffers.
+///
+/// Call [`begin`](Self::begin); for each record push its values and then [`end_row`](Self::end_row) or
+/// [`reject`](Self::reject); then, in the order of the input, [`settle`](Self::settle). [`decode`](Self::decode) does
+/// this round for you.
+pub struct Rows {
+    shape: Arc<Shape>,
+    schema: Arc<Schema>,
+    rules: ShapeRules,
+    /// The schema's fields, then those that are new in these records.
+    slots: Vec<Slot>,
+    by_name: HashMap<Vec<u8>, usize>,
+    /// The slots that a record cannot leave out without a consequence.
+    not_null: Vec<usize>,
+    first_slot: usize,
+    max_rows: usize,
+    rows: usize,
+    row: RowNotes,
+    rescued: Column,
+    rescued_values: u64,
+    deleted: Vec<usize>,
+    rejects: Vec<Reject>,
+    scratch: Vec<u8>,
+}
+
+/// What counts only if the current record becomes a row.
+#[derive(Default)]
+struct RowNotes {
+    wishes: Vec<(usize, Evidence)>,
+    rescued: Vec<u8>,
+    rescued_values: u64,
+    deleted: bool,
+    refusal: Option<String>,
+}
+
+/// A field of one [`Rows`], valid until its next [`begin`](Rows::begin).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FieldId(usize);
+
+pub enum Settled {
+    Batch(Batch),
+    /// The schema has changed: begin again and push the same records.
+    Again,
+}
+
+impl Rows {
+    pub fn new(shape: Arc<Shape>) -> Self {
+        let mut rows = Self {
+            shape,
+            schema: Arc::default(),
+            rules: ShapeRules::default(),
+            slots: Vec::new(),
+            by_name: HashMap::new(),
+            not_null: Vec::new(),
+            first_slot: 0,
+            max_rows: 0,
+            rows: 0,
+            row: RowNotes::default(),
+            rescued: Column::new(DataType::not_null(Scalar::String)),
+            rescued_values: 0,
+            deleted: Vec::new(),
+            rejects: Vec::new(),
+            scratch: Vec::new(),
+        };
+        rows.begin();
+        rows
+    }
+
+    /// Runs `fill`, waits for `turn`, and runs it again for as long as the records change the schema.
+    pub fn decode<T>(
+        &mut self,
+        turn: Option<&Turn<'_>>,
+        mut fill: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<(Batch, T)> {
+        loop {
+            self.begin();
+            let filled = fill(self)?;
+            turn.map_or(Ok(()), Turn::wait)?;
+            if let Settled::Batch(batch) = self.settle()? {
+                return Ok((batch, filled));
+            }
+        }
+    }
+
+    /// Starts an empty batch under the shape's present schema.
+    pub fn begin(&mut self) {
+        let (schema, rules) = self.shape.snapshot();
+        if !Arc::ptr_eq(&schema, &self.schema) || self.slots.len() != schema.fields.len() {
+            (self.rules, self.first_slot) = (rules, 0);
+            self.slots =
+                schema.fields.iter().enumerate().map(|(index, field)| Slot::new(field, index, rules)).collect();
+            self.by_name =
+                self.slots.iter().enumerate().map(|(index, slot)| (slot.name.clone().into(), index)).collect();
+            let not_null = |slot: &Slot| match slot.role {
+                Role::Required => true,
+                Role::Value => !slot.column.data_type.nullable,
+                Role::Defaulted | Role::Excluded => false,
+            };
+            self.not_null = (0..self.slots.len()).filter(|index| not_null(&self.slots[*index])).collect();
+            let blank_row: usize = schema.fields.iter().map(|field| Column::blank_size(field.data_type)).sum();
+            self.max_rows = FULL_BYTES / blank_row.max(64);
+            self.schema = schema;
+        }
+        for slot in &mut self.slots {
+            slot.column.truncate(0, 0);
+            (slot.evidence, slot.misfit) = (Evidence::default(), false);
+        }
+        self.rescued.truncate(0, 0);
+        (self.rows, self.rescued_values, self.row) = (0, 0, RowNotes::default());
+        self.deleted.clear();
+        self.rejects.clear();
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// Whether the batch should end before the next record, to bound its memory.
+    pub fn is_full(&self) -> bool {
+        self.rows + self.rejects.len() >= self.max_rows
+    }
+
+    /// The field of this name, which is new if the schema lacks it.
+    pub fn field(&mut self, name: &str) -> FieldId {
+        if let Some(index) = self.by_name.get(name.as_bytes()) {
+            return FieldId(*index);
+        }
+        // Far past the limit, one slot stands for all further names: settling is bound to refuse them.
+        if self.slots.len() <= 2 * limits::FIELDS {
+            self.by_name.insert(name.into(), self.slots.len());
+            self.slots.push(Slot::new(&Field::new(name, DataType::UNKNOWN), self.slots.len(), self.rules));
+            self.max_rows = self.max_rows.min(FULL_BYTES / self.slots.len());
+        }
+        FieldId(self.slots.len() - 1)
+    }
+
+    pub fn data_type(&self, field: FieldId) -> DataType {
+        self.slots[field.0].column.data_type
+    }
+
+    /// Pushes a cell of a format without types, in UTF-8. `plain` is the same value as JSON or ISO 8601 spells it
+    /// (`1234.5` for `1.234,5`), or just `original`; text columns and `__rescued` get the original.
+    #[inline]
+    pub fn push_cell(&mut self, field: FieldId, original: &[u8], plain: &[u8]) {
+        let Some(slot) = self.open_cell(field.0) else { return self.push_unwanted_cell(field.0, original) };
+        let text = if slot.scalar() == Scalar::String { original } else { plain };
+        if !slot.column.data_type.array && slot.write_text(text) {
+            slot.column.mark_present();
+            slot.column.rows += 1;
+        } else {
+            self.push_unfitting_cell(field.0, original, plain);
+        }
+    }
+
+    /// Pushes a null. A field that a record never pushes is null too, but is not counted as seen.
+    #[inline]
+    pub fn push_null(&mut self, field: FieldId) {
+        if self.open_cell(field.0).is_some() {
+            self.null_cell(field.0, false);
+        }
+    }
+
+    /// Whether the current record has given this field a value other than null.
+    pub fn has_value(&self, field: FieldId) -> bool {
+        let slot = &self.slots[field.0];
+        let column = &slot.column;
+        column.rows > self.rows
+            && (!column.data_type.takes_null() || column.nulls[self.rows] == 0 || self.row_rescues(&slot.json_key))
+    }
+
+    /// Says that the current record deletes its key.
+    pub fn mark_deleted(&mut self) {
+        self.row.deleted = true;
+    }
+
+    /// Ends the current record. It becomes a row, or a reject if a required field lacks a value.
+    #[inline]
+    pub fn end_row(&mut self, position: impl FnOnce() -> String, record: Record<'_>) {
+        for at in 0..self.not_null.len() {
+            let index = self.not_null[at];
+            if self.slots[index].column.rows <= self.rows {
+                self.fill_absent(index);
+            }
+        }
+        if self.row.wishes.is_empty() && self.row.rescued.is_empty() && !self.row.deleted && self.row.refusal.is_none()
+        {
+            self.rows += 1;
+        } else if let Some(reason) = self.row.refusal.take() {
+            self.reject(reason, position(), record);
+        } else {
+            self.end_notable_row();
+        }
+    }
+
+    /// Takes back whatever the current record has pushed.
+    pub fn abandon_row(&mut self) {
+        for slot in self.slots.iter_mut().filter(|slot| slot.column.rows > self.rows) {
+            slot.column.truncate(self.rows, slot.row_start);
+        }
+        self.row = RowNotes::default();
+    }
+
+    /// Ends the batch. Batches of one shape must be settled, and handed on, one at a time and in order.
+    pub fn settle(&mut self) -> Result<Settled> {
+        let findings = self.slots.iter().map(|slot| {
+            let has_values = slot.column.rows > 0 && slot.column.data_type.holds_values();
+            let evidence = if has_values { slot.evidence.and(Evidence::SEEN) } else { slot.evidence };
+            Finding { name: &slot.name, evidence, misfit: slot.misfit, has_values }
+        });
+        if !self.shape.settle(&self.schema, findings)? {
+            return Ok(Settled::Again);
+        }
+        // Copies are exactly as large as their data, while our buffers stay warm for the next batch.
+        let rows = self.rows;
+        let finish = |column: &mut Column| {
+            (column.rows > 0 && column.data_type.is_known()).then(|| {
+                column.pad(rows);
+                column.clone()
+            })
+        };
+        let slots = &mut self.slots[..self.schema.fields.len()];
+        let columns = slots.iter_mut().map(|slot| finish(&mut slot.column).filter(|_| slot.role != Role::Excluded));
+        Ok(Settled::Batch(Batch {
+            schema: self.schema.clone(),
+            rows,
+            columns: columns.collect(),
+            rescued: finish(&mut self.rescued),
+            rescued_values: self.rescued_values,
+            deleted: std::mem::take(&mut self.deleted),
+            rejects: std::mem::take(&mut self.rejects),
+        }))
+    }
+
+    /// Brings a slot up to the current row. `None` if the field is excluded, or the record has given it before.
+    #[inline(always)]
+    fn open_cell(&mut self, index: usize) -> Option<&mut Slot> {
+        let slot = &mut self.slots[index];
+        if slot.role == Role::Excluded {
+            slot.evidence = Evidence::SEEN;
+            return None;
+        }
+        if slot.column.rows != self.rows {
+            if slot.column.rows > self.rows {
+                return None;
+            }
+            slot.column.pad(self.rows);
+        }
+        slot.row_start = slot.column.data.len();
+        Some(slot)
+    }
+
+    #[cold]
+    fn push_unwanted_cell(&mut self, index: usize, original: &[u8]) {
+        if self.slots[index].role != Role::Excluded {
+            self.rescue(index, |json| write_quoted(original, json));
+        }
+    }
+
+    fn push_unfitting_cell(&mut self, index: usize, original: &[u8], plain: &[u8]) {
+        let slot = &self.slots[index];
+        if original.is_empty() && slot.column.data_type.is_known() {
+            return self.null_cell(index, false);
+        }
+        if slot.column.data_type.array && is_json_array(original) {
+            self.push_json_cell(index, &mut Scanner::new(original)).expect("the array was checked");
+            return;
+        }
+        let evidence = if plain.is_empty() { Evidence::BLANK } else { Evidence::of_cell(plain, slot.time_range) };
+        self.misfit(index, Some(evidence.and(Evidence::SCALAR)), |json| write_quoted(original, json));
+    }
+
+    /// `written` tells JSON's `null` from an empty cell or an absent field, which an array takes as empty.
+    #[inline]
+    fn null_cell(&mut self, index: usize, written: bool) {
+        let slot = &mut self.slots[index];
+        let data_type = slot.column.data_type;
+        slot.column.pad(self.rows + 1);
+        if slot.role == Role::Required {
+            self.row.refusal = Some(format!("no value for `{}`", slot.name));
+        } else if !data_type.is_known() && !slot.evidence.is_seen() {
+            self.row.wishes.push((index, Evidence::SEEN));
+        }
+        if data_type.array {
+            if written {
+                self.rescue(index, |json| json.extend_from_slice(b"null"));
+            }
+        } else if !data_type.nullable {
+            self.misfit(index, Some(Evidence::NULL), |json| json.extend_from_slice(b"null"));
+        }
+    }
+
+    #[cold]
+    fn fill_absent(&mut self, index: usize) {
+        // A delete may carry nothing but its key.
+        let matters = self.slots[index].role == Role::Required || !self.row.deleted;
+        if matters && self.open_cell(index).is_some() {
+            self.null_cell(index, false);
+        }
+    }
+
+    /// The opened cell's value does not fit. `evidence` is `None` if no type would take it.
+    fn misfit(&mut self, index: usize, evidence: Option<Evidence>, original: impl FnOnce(&mut Vec<u8>)) {
+        let slot = &mut self.slots[index];
+        slot.column.truncate(self.rows, slot.row_start);
+        slot.column.pad(self.rows + 1);
+        match evidence {
+            Some(evidence) if slot.widens => self.row.wishes.push((index, evidence)),
+            _ if slot.role == Role::Required => {
+                self.row.refusal.get_or_insert_with(|| format!("the value of `{}` does not fit its column", slot.name));
+            }
+            _ => {
+                self.row.wishes.push((index, Evidence::SEEN));
+                self.rescue(index, original);
+            }
+        }
+    }
+
+    fn rescue(&mut self, index: usize, original: impl FnOnce(&mut Vec<u8>)) {
+        let json = &mut self.row.rescued;
+        json.push(if json.is_empty() { b'{' } else { b',' });
+        json.extend_from_slice(&self.slots[index].json_key);
+        original(json);
+        self.row.rescued_values += 1;
+    }
+
+    fn row_rescues(&self, json_key: &[u8]) -> bool {
+        memchr::memmem::find(&self.row.rescued, json_key).is_some()
+    }
+
+    fn end_notable_row(&mut self) {
+        for (index, evidence) in self.row.wishes.drain(..) {
+            let slot = &mut self.slots[index];
+            slot.evidence = slot.evidence.and(evidence).and(Evidence::SEEN);
+            slot.misfit |= evidence != Evidence::SEEN;
+        }
+        if !self.row.rescued.is_empty() {
+            self.row.rescued.push(b'}');
+            self.rescued.pad(self.rows);
+            self.rescued.push(&self.row.rescued);
+            self.rescued_values += std::mem::take(&mut self.row.rescued_values);
+            self.row.rescued.clear();
+        }
+        if std::mem::take(&mut self.row.deleted) {
+            self.deleted.push(self.rows);
+        }
+        self.rows += 1;
+    }
+}
+
+fn is_json_array(text: &[u8]) -> bool {
+    let mut scanner = Scanner::new(text);
+    scanner.peek() == Some(b'[') && scanner.value().is_ok() && scanner.peek().is_none()
+}

@@ -1,0 +1,166 @@
+//! One field's column while it is being filled: which values fit, and their bytes.
+
+use crate::json::write_quoted;
+use crate::value::{Moment, Number, TimeRange, parse_bool, parse_non_finite, parse_uuid};
+use crate::{Column, Evidence, Field, Role, Scalar, ShapeRules, write_string};
+
+pub(super) struct Slot {
+    pub name: String,
+    pub role: Role,
+    pub column: Column,
+    /// Where the data of the column's last row starts, for taking that row back.
+    pub row_start: usize,
+    pub evidence: Evidence,
+    /// A value did not fit, and the type may change to take it.
+    pub misfit: bool,
+    pub widens: bool,
+    pub time_range: TimeRange,
+    chosen: bool,
+    /// The name as JSON usually writes it, with its quotes and colon.
+    pub json_key: Vec<u8>,
+    /// The field that followed this one in the last record: the best guess for the next.
+    pub successor: usize,
+}
+
+/// The `write_*` methods add one value (or array element) to the column's data if it fits, and nothing otherwise.
+impl Slot {
+    pub fn new(field: &Field, index: usize, rules: ShapeRules) -> Self {
+        let mut json_key = Vec::new();
+        write_quoted(field.name.as_bytes(), &mut json_key);
+        json_key.push(b':');
+        Self {
+            name: field.name.clone(),
+            role: field.role,
+            column: Column::new(field.data_type),
+            row_start: 0,
+            evidence: Evidence::default(),
+            misfit: false,
+            widens: !field.data_type.is_known() || (rules.widens && !field.chosen),
+            time_range: rules.time_range,
+            chosen: field.chosen,
+            json_key,
+            successor: index + 1,
+        }
+    }
+
+    #[inline(always)]
+    pub fn scalar(&self) -> Scalar {
+        self.column.data_type.scalar
+    }
+
+    /// A string's content, or a cell of a format without types.
+    #[inline(always)]
+    pub fn write_text(&mut self, text: &[u8]) -> bool {
+        match self.scalar() {
+            Scalar::String => {
+                write_string(&mut self.column.data, text);
+                true
+            }
+            _ => self.write_parsed(text),
+        }
+    }
+
+    fn write_parsed(&mut self, text: &[u8]) -> bool {
+        match self.scalar() {
+            Scalar::Uuid => self.write(parse_uuid(text, !self.widens)),
+            Scalar::Bool if let Some(value) = parse_bool(text) => self.write(Some([u8::from(value)])),
+            scalar
+                if scalar.is_time()
+                    && let Some(moment) = Moment::parse(text) =>
+            {
+                self.write_moment(moment)
+            }
+            _ => match Number::parse(text) {
+                Some(number) => self.write_number(&number),
+                None => self.write_non_finite(text),
+            },
+        }
+    }
+
+    #[inline(always)]
+    pub fn write_number(&mut self, number: &Number<'_>) -> bool {
+        match self.scalar() {
+            Scalar::INT64 => {
+                self.evidence.note_integer(number);
+                self.write(number.to_i64().map(i64::to_le_bytes))
+            }
+            Scalar::Float64 => {
+                self.evidence.note_extent(number);
+                self.write(number.to_f64().map(f64::to_le_bytes))
+            }
+            _ => self.write_number_as_other(number),
+        }
+    }
+
+    fn write_number_as_other(&mut self, number: &Number<'_>) -> bool {
+        self.evidence.note_extent(number);
+        match self.scalar() {
+            Scalar::String => self.write_text(number.text()),
+            Scalar::Int { bytes, signed } => {
+                self.evidence.note_integer(number);
+                self.write_low_bytes(number.to_int(bytes, signed))
+            }
+            Scalar::Decimal { precision, scale } => self.write_low_bytes(number.to_decimal(precision, scale)),
+            Scalar::Float32 => self.write(number.to_f32().map(f32::to_le_bytes)),
+            Scalar::Bool if self.chosen => {
+                self.write(number.to_i64().filter(|n| matches!(n, 0 | 1)).map(|n| [n as u8]))
+            }
+            Scalar::DateTime | Scalar::DateTime64 { .. } if self.chosen => {
+                let nanos = number.to_decimal(27, 9).and_then(|bytes| bytes.first_chunk().copied());
+                nanos.map(i128::from_le_bytes).is_some_and(|nanos| {
+                    let (seconds, nanos) = (nanos.div_euclid(1_000_000_000), nanos.rem_euclid(1_000_000_000));
+                    self.write_moment(Moment { seconds: seconds as i64, nanos: nanos as u32, has_time: true })
+                })
+            }
+            _ => false,
+        }
+    }
+
+    /// JSON's `true`, `false`, `NaN` or an infinity.
+    #[inline(always)]
+    pub fn write_word(&mut self, word: &[u8]) -> bool {
+        match (self.scalar(), word[0]) {
+            (Scalar::Bool, first @ (b't' | b'f')) => self.write(Some([u8::from(first == b't')])),
+            (Scalar::Int { bytes, .. }, first @ (b't' | b'f')) if self.chosen => {
+                self.column.data.extend((0..bytes).map(|index| u8::from(index == 0 && first == b't')));
+                true
+            }
+            _ => self.write_text(word),
+        }
+    }
+
+    fn write_non_finite(&mut self, text: &[u8]) -> bool {
+        let value = parse_non_finite(text);
+        let written = match self.scalar() {
+            Scalar::Float64 => self.write(value.map(f64::to_le_bytes)),
+            Scalar::Float32 => self.write(value.map(|value| (value as f32).to_le_bytes())),
+            _ => false,
+        };
+        if written {
+            self.evidence = self.evidence.and(Evidence::NON_FINITE);
+        }
+        written
+    }
+
+    #[inline(always)]
+    fn write_moment(&mut self, moment: Moment) -> bool {
+        self.evidence.note_moment(moment);
+        let ticks = moment.ticks(self.scalar(), self.time_range).map(i64::to_le_bytes);
+        match self.scalar() {
+            Scalar::DateTime64 { .. } => self.write(ticks),
+            // Midnight is exact as a date, but says that other times will follow.
+            Scalar::Date | Scalar::Date32 if moment.has_time && self.widens => false,
+            _ => self.write_low_bytes(ticks),
+        }
+    }
+
+    #[inline(always)]
+    fn write<const N: usize>(&mut self, value: Option<[u8; N]>) -> bool {
+        value.map(|bytes| self.column.data.extend_from_slice(&bytes)).is_some()
+    }
+
+    fn write_low_bytes<const N: usize>(&mut self, value: Option<[u8; N]>) -> bool {
+        let width = self.scalar().width().unwrap_or(N);
+        value.map(|bytes| self.column.data.extend_from_slice(&bytes[..width])).is_some()
+    }
+}

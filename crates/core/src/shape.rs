@@ -1,0 +1,135 @@
+//! A table's schema as it grows during a run.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::value::TimeRange;
+use crate::{DataType, Evidence, Field, Result, Scalar, Schema, limits};
+
+/// Shared by the pipeline, which sets it up, and by the [`Rows`](crate::Rows) that decode into it on any thread.
+#[derive(Debug)]
+pub struct Shape(Mutex<State>);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ShapeRules {
+    /// While a table is first being built its types widen. Afterwards a value that does not fit is rescued.
+    pub widens: bool,
+    pub time_range: TimeRange,
+}
+
+#[derive(Debug)]
+struct State {
+    schema: Arc<Schema>,
+    rules: ShapeRules,
+    /// Apart from the schema, since it changes with every batch.
+    evidence: Vec<Evidence>,
+    has_values: Vec<bool>,
+    spelling_lost: bool,
+}
+
+/// What one decoding learned about one field.
+pub(crate) struct Finding<'a> {
+    pub name: &'a str,
+    pub evidence: Evidence,
+    pub misfit: bool,
+    pub has_values: bool,
+}
+
+impl Shape {
+    pub fn new(fields: Vec<Field>, rules: ShapeRules) -> Arc<Self> {
+        let evidence: Vec<_> = fields.iter().map(|field| field.evidence).collect();
+        let has_values =
+            fields.iter().map(|field| field.evidence.is_seen() && field.data_type.holds_values()).collect();
+        let schema = Arc::new(Schema { fields });
+        Arc::new(Self(Mutex::new(State { schema, rules, evidence, has_values, spelling_lost: false })))
+    }
+
+    /// A shape that learns everything from the records, as discovery does.
+    pub fn inferring() -> Arc<Self> {
+        Self::new(Vec::new(), ShapeRules { widens: true, time_range: TimeRange::From1To9999 })
+    }
+
+    /// The fields as they stand, with their evidence.
+    pub fn fields(&self) -> Vec<Field> {
+        let state = self.0.lock();
+        let fields = state.schema.fields.iter().zip(&state.evidence);
+        fields.map(|(field, evidence)| Field { evidence: *evidence, ..field.clone() }).collect()
+    }
+
+    /// Whether a field that has given values has since become text. Those values would be kept, but spelled our way
+    /// (`1.10` as `1.1`); a source that can read them again should [restart](crate::source::Output::restart).
+    pub fn is_spelling_lost(&self) -> bool {
+        self.0.lock().spelling_lost
+    }
+
+    /// Forgets that any batch was given. The types stay as wide as they have become.
+    pub fn restart(&self) {
+        let mut state = self.0.lock();
+        state.has_values.fill(false);
+        state.spelling_lost = false;
+    }
+
+    /// The table is published: no type changes again, and what is still unknown is text.
+    pub fn freeze(&self) {
+        let mut state = self.0.lock();
+        state.rules.widens = false;
+        let mut schema = Schema::clone(&state.schema);
+        for field in schema.fields.iter_mut().filter(|field| !field.data_type.is_known()) {
+            field.data_type.scalar = Scalar::String;
+        }
+        state.schema = Arc::new(schema);
+    }
+
+    pub(crate) fn snapshot(&self) -> (Arc<Schema>, ShapeRules) {
+        let state = self.0.lock();
+        (state.schema.clone(), state.rules)
+    }
+
+    /// Takes the findings of a decoding under `used`, one for each of its fields and then the new ones. True if its
+    /// columns stand; false if the schema has changed and the records must be decoded again.
+    pub(crate) fn settle<'a>(&self, used: &Arc<Schema>, findings: impl Iterator<Item = Finding<'a>>) -> Result<bool> {
+        let state = &mut *self.0.lock();
+        if !Arc::ptr_eq(used, &state.schema) {
+            return Ok(false);
+        }
+        let mut changed: Option<Schema> = None;
+        let mut given = Vec::new();
+        for (index, finding) in findings.enumerate() {
+            if let Some(field) = used.fields.get(index) {
+                state.evidence[index] = state.evidence[index].and(finding.evidence);
+                if finding.misfit {
+                    let wider = wider_type(state.evidence[index], field.data_type);
+                    state.spelling_lost |= state.has_values[index] && respells(field.data_type, wider);
+                    changed.get_or_insert_with(|| Schema::clone(used)).fields[index].data_type = wider;
+                } else if finding.has_values {
+                    given.push(index);
+                }
+            } else if finding.evidence.is_seen() {
+                let fields = &mut changed.get_or_insert_with(|| Schema::clone(used)).fields;
+                if fields.len() == limits::FIELDS {
+                    return Err(limits::too_many_fields());
+                }
+                fields.push(Field::new(finding.name, finding.evidence.widen(DataType::UNKNOWN)));
+                state.evidence.push(finding.evidence);
+                state.has_values.push(false);
+            }
+        }
+        let Some(schema) = changed else {
+            given.into_iter().for_each(|index| state.has_values[index] = true);
+            return Ok(true);
+        };
+        state.schema = Arc::new(schema);
+        Ok(false)
+    }
+}
+
+/// Never `current` itself: text holds everything, so decoding again always ends.
+fn wider_type(evidence: Evidence, current: DataType) -> DataType {
+    let wider = evidence.widen(current);
+    if wider == current { DataType::nullable(Scalar::String) } else { wider }
+}
+
+fn respells(from: DataType, to: DataType) -> bool {
+    to.scalar == Scalar::String && (from.array != to.array || !matches!(from.scalar, Scalar::String | Scalar::Unknown))
+}

@@ -1,0 +1,155 @@
+//! The contract between a source and the pipeline.
+//!
+//! A source knows nothing of ClickHouse, modes or tables. It lists its streams, and then gives an ordered flow of
+//! batches, checkpoints and completions to an [`Output`].
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::{Batch, Context, Field, Result, Shape};
+
+pub trait Source: Send {
+    /// What names this source from run to run, without any secret: an absolute path, or a connector and the path of
+    /// its config. It does no slow work.
+    fn address(&self) -> String;
+
+    /// Receives what [`Self::memory`] gave in the last run of this sync. It comes before any call but `address`.
+    fn recall(&mut self, _memory: &Value) {}
+
+    /// What later runs must repeat, such as a connector's version or a file's dialect. It is asked for after
+    /// discovery, stored at the destination, and holds no secret.
+    fn memory(&self) -> Value {
+        Value::Null
+    }
+
+    /// Lists the streams. It consumes nothing that `read` needs.
+    fn discover(&mut self, context: &Context) -> Result<Vec<Stream>>;
+
+    /// Proves that the source can be read, or says what to fix.
+    fn check(&mut self, context: &Context) -> Result<()> {
+        self.discover(context).map(drop)
+    }
+
+    /// Reads the planned streams into `output`, after `discover`.
+    ///
+    /// An error from `output` ends the read and is returned as it is. When a stop is requested, a following source
+    /// gives a last checkpoint and returns `Ok`; any other returns [`Error::interrupted`](crate::Error::interrupted).
+    /// Either way it returns promptly, even while it waits for input.
+    fn read(&mut self, plan: &ReadPlan, output: &dyn Output, context: &Context) -> Result<()>;
+
+    /// Frees whatever a sync holds at the source, when that sync is dropped.
+    fn release(&mut self, _context: &Context) -> Result<()> {
+        Ok(())
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Stream {
+    pub name: String,
+    pub namespace: Option<String>,
+    /// Declared by the source, or inferred from a sample.
+    pub fields: Vec<Field>,
+    pub fields_are: FieldList,
+    /// Field names; empty if the source does not say.
+    pub key: Vec<String>,
+    pub cursor: Option<String>,
+    /// Whether the source can give only what is new since a position.
+    pub incremental: bool,
+    /// Whether a second read would give the same records again. False for standard input.
+    pub repeatable: bool,
+    /// Left out unless it is named.
+    pub system: bool,
+    pub estimated_rows: Option<u64>,
+    pub estimated_bytes: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum FieldList {
+    /// The source declares these types; records may still bring other fields.
+    #[default]
+    Declared,
+    /// Guessed from the first records, for showing. A sync infers for itself.
+    Sampled,
+    /// As `Sampled`, but these are all the names there are: a header, or a sample that was the whole input.
+    SampledWhole,
+}
+
+impl Stream {
+    /// The name that patterns match and users see.
+    pub fn label(&self) -> String {
+        self.namespace.as_ref().map_or_else(|| self.name.clone(), |namespace| format!("{namespace}.{}", self.name))
+    }
+}
+
+pub struct ReadPlan {
+    /// An [`Output`] names a stream by its index here.
+    pub streams: Vec<StreamPlan>,
+    /// The last checkpoint's shared position.
+    pub shared_position: Option<Value>,
+    /// Keep going after catching up. Each stream is completed once it has first caught up, and then goes on.
+    pub follow: bool,
+    /// While following, the longest that a change should wait for its checkpoint.
+    pub flush_every: Duration,
+    pub workers: NonZeroUsize,
+    /// The bytes that the source may hold in its own buffers.
+    pub memory: usize,
+}
+
+pub struct StreamPlan {
+    /// As discovered, with the user's key and cursor in place.
+    pub stream: Stream,
+    pub extent: Extent,
+    /// The stream's last checkpoint. Under [`Extent::Everything`], it is one of an interrupted read of everything.
+    pub position: Option<Value>,
+    /// What to decode into, with [`Rows`](crate::Rows). Streams that go to one table share it, and must settle and
+    /// hand on their batches one at a time.
+    pub shape: Arc<Shape>,
+    /// Whether nobody reads the stream's rows yet, so that [`Output::restart`] is allowed until it is completed.
+    pub can_restart: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Extent {
+    /// All that the source has now.
+    Everything,
+    /// What is new since the position; all, if there is none.
+    New,
+}
+
+/// Where a source puts what it reads. Calls may come from any thread, and count in the order in which they are made.
+/// They block while the destination is behind.
+pub trait Output: Sync {
+    fn batch(&self, stream: usize, batch: Batch) -> Result<()>;
+
+    /// Says that a read from these positions would give exactly what follows the batches so far. A source that
+    /// cannot promise this gives no checkpoint. Rows reach a live table only once a checkpoint or completion covers
+    /// them. Checkpoints are cheap, and only some are stored: give one after every batch if you can.
+    fn checkpoint(&self, checkpoint: Checkpoint) -> Result<()>;
+
+    /// Withdraws all that the stream has given, in this run and in the interrupted ones that it goes on from.
+    fn restart(&self, stream: usize) -> Result<()>;
+
+    /// Says that the source has given all of the stream. Only this publishes a table. `position`, if any, is where a
+    /// later read of [`Extent::New`] starts.
+    fn complete(&self, stream: usize, position: Option<Value>) -> Result<()>;
+}
+
+#[derive(Default)]
+pub struct Checkpoint {
+    /// The streams whose earlier batches it covers, each with its position. `None` leaves a position as it was.
+    pub streams: Vec<(usize, Option<Value>)>,
+    /// A position that belongs to no single stream.
+    pub shared_position: Option<Value>,
+    /// Called once the destination has stored this checkpoint and every row that it covers.
+    pub on_durable: Option<Box<dyn FnOnce() + Send>>,
+}
+
+impl Checkpoint {
+    pub fn of(stream: usize, position: Option<Value>) -> Self {
+        Self { streams: vec![(stream, position)], ..Self::default() }
+    }
+}
