@@ -3,10 +3,11 @@
 use std::error::Error;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::io::{self, PipeWriter, Write};
+use std::mem::{self, MaybeUninit};
 use std::os::fd::{AsRawFd, RawFd};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
-use std::{env, fs, mem, process, thread};
+use std::time::{Duration, Instant};
+use std::{env, fs, process, thread};
 
 use libloading::Library;
 
@@ -51,16 +52,7 @@ fn serve(chdb: &Chdb, folder: &Folder) -> Result<(), Box<dyn Error>> {
     let (until_closed, keep_open) = io::pipe()?;
     thread::Builder::new().name("last-user".to_owned()).spawn(move || stop_after_last_user(&users, keep_open))?;
 
-    // The library runs a script and then shuts down, so the script ends by reading a pipe that stays empty.
-    let script = format!(
-        "SYSTEM START LISTEN TCP; SYSTEM START LISTEN HTTP;
-         SELECT getServerPort('http_port'), getServerPort('tcp_port'), {pid}, {confined}
-         INTO OUTFILE '{READY_FILE}' TRUNCATE FORMAT TSV;
-         SELECT * FROM file('/dev/fd/{pipe}', LineAsString) FORMAT Null SETTINGS storage_file_read_method = 'read'",
-        pid = process::id(),
-        confined = u8::from(confined),
-        pipe = until_closed.as_raw_fd(),
-    );
+    let script = script(confined, until_closed.as_raw_fd());
     chdb.run(&[
         "clickhouse",
         &format!("--config-file={CONFIG_FILE}"),
@@ -71,24 +63,62 @@ fn serve(chdb: &Chdb, folder: &Folder) -> Result<(), Box<dyn Error>> {
     ])
 }
 
+/// The library runs a script and then shuts down, so the engine's life is one query that reads an empty pipe.
+/// What follows it ends queries whose callers have gone, and removes parts that earlier runs merged away.
+fn script(confined: bool, pipe: RawFd) -> String {
+    format!(
+        "CREATE DATABASE IF NOT EXISTS default;
+         SYSTEM START LISTEN TCP;
+         SYSTEM START LISTEN HTTP;
+         SELECT getServerPort('http_port'), getServerPort('tcp_port'), {pid}, {confined}
+             INTO OUTFILE '{READY_FILE}' TRUNCATE FORMAT TSV;
+         SELECT * FROM file('/dev/fd/{pipe}', LineAsString) FORMAT Null SETTINGS storage_file_read_method = 'read';
+         SYSTEM START CLEANUP;
+         KILL QUERY WHERE user != '' ASYNC FORMAT Null",
+        pid = process::id(),
+        confined = u8::from(confined),
+    )
+}
+
 /// The lock is kept to the end, so that a newcomer waits for this engine to go and then starts the next.
 fn stop_after_last_user(users: &Lock, keep_open: PipeWriter) -> ! {
     if let Err(error) = users.exclusive() {
         fail(1, &describe(&error));
     }
     drop(keep_open);
-    thread::sleep(SHUTDOWN_LIMIT);
+    let deadline = Instant::now() + SHUTDOWN_LIMIT;
+    while Instant::now() < deadline {
+        hang_up_connections();
+        thread::sleep(Duration::from_millis(20));
+    }
     fail(1, "the shutdown took too long")
+}
+
+/// ClickHouse waits five seconds for any connection that is still open, even an idle one.
+fn hang_up_connections() {
+    for fd in open_files() {
+        let (mut peer, mut length) = (MaybeUninit::<libc::sockaddr>::uninit(), 0);
+        // SAFETY: at most `length` bytes are written, and neither call closes the descriptor under its owner.
+        // Files and listeners have no peer.
+        unsafe {
+            if libc::getpeername(fd, peer.as_mut_ptr(), &mut length) == 0 {
+                libc::shutdown(fd, libc::SHUT_RDWR);
+            }
+        }
+    }
 }
 
 /// Our parent may itself have inherited pipes and locks, as under `flock FILE chferry`; we can outlive it.
 fn close_inherited_files() {
-    let entries = fs::read_dir("/dev/fd").into_iter().flatten().flatten();
-    let open: Vec<RawFd> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-    for fd in open.into_iter().filter(|&fd| fd > libc::STDERR_FILENO) {
+    for fd in open_files().into_iter().filter(|&fd| fd > libc::STDERR_FILENO) {
         // SAFETY: `main` has only just begun, so nothing in this process owns these descriptors.
         unsafe { libc::close(fd) };
     }
+}
+
+fn open_files() -> Vec<RawFd> {
+    let entries = fs::read_dir("/dev/fd").into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
 struct Chdb {

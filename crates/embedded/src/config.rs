@@ -34,6 +34,8 @@ fn server_xml(Ports { http, tcp }: Ports, query_log: bool) -> String {
     <http_port>{http}</http_port>
     <tcp_port>{tcp}</tcp_port>
     <timezone>UTC</timezone>
+    <!-- The library mixes files into its default database and takes table names for globs, so it gets its own. -->
+    <default_database>_local</default_database>
     <logger>
         <level>warning</level>
         <log>{LOG_FILE}</log>
@@ -43,6 +45,15 @@ fn server_xml(Ports { http, tcp }: Ports, query_log: bool) -> String {
     </logger>
     <!-- The engine seldom lives through the usual eight minutes of grace. -->
     <database_atomic_delay_before_drop_table_sec>0</database_atomic_delay_before_drop_table_sec>
+    <max_table_size_to_drop>0</max_table_size_to_drop>
+    <!-- Lets the cleanup that ends each run remove old parts, however short the run was. -->
+    <merge_tree><merge_tree_clear_old_parts_interval_seconds>0</merge_tree_clear_old_parts_interval_seconds></merge_tree>
+    <!-- The library's own pools are sized for one query, not for a server. -->
+    <background_pool_size>16</background_pool_size>
+    <background_common_pool_size>4</background_common_pool_size>
+    <background_schedule_pool_size>64</background_schedule_pool_size>
+    <background_schedule_pool_initial_size>2</background_schedule_pool_initial_size>
+    <background_streaming_schedule_pool_size>16</background_streaming_schedule_pool_size>
     {system_logs}
 </clickhouse>
 "
@@ -73,6 +84,7 @@ fn users_xml(password: &str) -> String {
             <networks><ip>127.0.0.1</ip></networks>
             <profile>default</profile>
             <quota>default</quota>
+            <default_database>default</default_database>
             <access_management>1</access_management>
             <named_collection_control>1</named_collection_control>
         </{USER}>

@@ -9,7 +9,7 @@ use crate::error::{Error, IoContext};
 use crate::hex;
 
 /// Relative to `server`, the engine's working folder.
-pub(crate) const READY_FILE: &str = "ready";
+pub(crate) const READY_FILE: &str = "engine.ready";
 pub(crate) const LOG_FILE: &str = "engine.log";
 
 #[derive(Debug, Clone)]
@@ -113,7 +113,7 @@ impl Folder {
     }
 }
 
-/// Atomic, and for the owner's eyes only. Writing nothing when nothing changed lets an engine start on a full disk.
+/// Atomic, and for the owner's eyes only.
 pub(crate) fn write_if_changed(path: &Path, text: &str) -> Result<(), Error> {
     if fs::read(path).is_ok_and(|old| old == text.as_bytes()) {
         return Ok(());

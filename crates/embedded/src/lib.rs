@@ -35,7 +35,8 @@ pub struct Options {
     /// As `http_port`, for the native protocol.
     pub tcp_port: Option<u16>,
     /// For tests: sections to merge into the users file, such as `<profiles>…</profiles><users>…</users>`.
-    /// The profile and the quota `default` exist. No effect on an engine that is already running.
+    /// The profile and the quota `default` exist; give each user `<default_database>default</default_database>`.
+    /// No effect on an engine that is already running.
     pub extra_users_xml: String,
     /// For tests: keep `system.query_log` and `system.part_log`. No effect on an engine that is already running.
     pub query_log: bool,
