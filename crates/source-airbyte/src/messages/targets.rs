@@ -1,0 +1,65 @@
+//! The streams whose records are wanted, and how a message finds its own.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use chferry_core::Shape;
+use serde_json::Value;
+
+pub struct Target {
+    /// What events call this stream.
+    pub id: usize,
+    pub name: String,
+    pub namespace: Option<String>,
+    pub shape: Arc<Shape>,
+    /// Fields that are filled from deeper in the record, each with its path.
+    pub nested: Vec<(String, Vec<String>)>,
+}
+
+/// A stream's namespace and, if it is wanted, its id.
+type Namesake = (Option<String>, Option<usize>);
+
+pub struct Targets {
+    by_id: HashMap<usize, Target>,
+    by_name: HashMap<Vec<u8>, Vec<Namesake>>,
+    /// Takes the broken records that name no stream.
+    pub first: usize,
+}
+
+impl Targets {
+    /// `unwanted` are the source's other streams, whose records must not be mistaken for those of a namesake.
+    pub fn new<'a>(wanted: Vec<Target>, unwanted: impl Iterator<Item = (&'a str, Option<&'a str>)>) -> Self {
+        let mut by_name: HashMap<_, Vec<_>> = HashMap::new();
+        for target in &wanted {
+            by_name.entry(target.name.clone().into()).or_default().push((target.namespace.clone(), Some(target.id)));
+        }
+        for (name, namespace) in unwanted {
+            by_name.entry(name.into()).or_default().push((namespace.map(str::to_owned), None));
+        }
+        let first = wanted.first().map_or(0, |target| target.id);
+        Self { by_id: wanted.into_iter().map(|target| (target.id, target)).collect(), by_name, first }
+    }
+
+    pub fn get(&self, id: usize) -> &Target {
+        &self.by_id[&id]
+    }
+
+    pub fn count(&self) -> usize {
+        self.by_id.len()
+    }
+
+    /// Some connectors give a namespace in the catalog and none in records, or the reverse. A name that only one
+    /// stream has is then enough.
+    pub fn find(&self, name: &[u8], namespace: Option<&[u8]>) -> Option<usize> {
+        let namespace = namespace.filter(|namespace| !namespace.is_empty());
+        match self.by_name.get(name)?.as_slice() {
+            [(declared, id)] if declared.is_none() || namespace.is_none() => *id,
+            namesakes => namesakes.iter().find(|(declared, _)| declared.as_deref().map(str::as_bytes) == namespace)?.1,
+        }
+    }
+
+    /// Finds the stream of an object with `name` and `namespace`.
+    pub fn described(&self, descriptor: &Value) -> Option<usize> {
+        self.find(descriptor["name"].as_str()?.as_bytes(), descriptor["namespace"].as_str().map(str::as_bytes))
+    }
+}
