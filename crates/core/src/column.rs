@@ -20,6 +20,13 @@ impl Column {
         Self { data_type, rows: 0, offsets: Vec::new(), nulls: Vec::new(), data: Vec::new() }
     }
 
+    /// A scalar column with `value`, as for [`Self::push`], in every row.
+    pub fn repeat(data_type: DataType, value: &[u8], rows: usize) -> Self {
+        let mut one = Self::new(data_type);
+        one.push(value);
+        Self { rows, nulls: one.nulls.repeat(rows), data: one.data.repeat(rows), ..one }
+    }
+
     pub fn data_type(&self) -> DataType {
         self.data_type
     }

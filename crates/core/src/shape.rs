@@ -70,12 +70,13 @@ impl Shape {
         state.spelling_lost = false;
     }
 
-    /// The table is published: no type changes again, and what is still unknown is text.
-    pub fn freeze(&self) {
+    /// The table is published: no known type changes again. A field of unknown type for which `has_column` holds has
+    /// become text.
+    pub fn freeze(&self, has_column: impl Fn(&Field) -> bool) {
         let mut state = self.0.lock();
         state.rules.widens = false;
         let mut schema = Schema::clone(&state.schema);
-        for field in schema.fields.iter_mut().filter(|field| !field.data_type.is_known()) {
+        for field in schema.fields.iter_mut().filter(|field| !field.data_type.is_known() && has_column(field)) {
             field.data_type.scalar = Scalar::String;
         }
         state.schema = Arc::new(schema);

@@ -1,0 +1,209 @@
+//! Statements, queries and inserts, each with the settings that our promises rest on.
+
+use std::io::{Read, Write};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use chferry_core::value::TimeRange;
+
+use crate::http::{Http, Request, network};
+use crate::sql::{list, literal, name};
+use crate::{Address, ServerError, TableName};
+
+type Settings = &'static [(&'static str, &'static str)];
+
+/// Pinned whatever the user's profile says. Each is sent only to a server that knows it.
+const INSERT_SETTINGS: Settings = &[
+    ("async_insert", "0"),
+    ("deduplicate_blocks_in_dependent_materialized_views", "1"),
+    ("deduplicate_insert", "enable"),
+    ("input_format_native_allow_types_conversion", "0"),
+    ("input_format_null_as_default", "0"),
+    ("input_format_skip_unknown_fields", "0"),
+    ("insert_allow_materialized_columns", "1"),
+    ("insert_deduplicate", "1"),
+    ("insert_distributed_sync", "1"),
+    ("materialized_views_ignore_errors", "0"),
+    ("use_strict_insert_block_limits", "0"),
+];
+const PARTITIONED_INSERT_SETTINGS: Settings = &[("max_partitions_per_insert_block", "0")];
+const SELECT_SETTINGS: Settings = &[
+    ("output_format_json_quote_64bit_integers", "0"),
+    ("select_sequential_consistency", "1"),
+    ("use_query_cache", "0"),
+];
+const STATEMENT_SETTINGS: Settings =
+    &[("alter_sync", "2"), ("data_type_default_nullable", "0"), ("mutations_sync", "2")];
+/// For statements that copy rows between our own tables.
+const COPY_SETTINGS: Settings = &[
+    ("async_insert", "0"),
+    ("deduplicate_insert_select", "disable"),
+    ("insert_allow_materialized_columns", "1"),
+    ("insert_deduplicate", "0"),
+    ("max_partitions_per_insert_block", "0"),
+];
+const DROP_SETTINGS: Settings = &[("max_table_size_to_drop", "0")];
+
+/// Cheap to clone; clones share their connections.
+#[derive(Clone)]
+pub struct Client(Arc<Inner>);
+
+struct Inner {
+    http: Http,
+    database: Option<String>,
+    server: ServerFacts,
+}
+
+#[derive(Default, Deserialize)]
+struct ServerFacts {
+    version: String,
+    settings: Vec<String>,
+}
+
+/// How long a statement may take before it counts as lost.
+#[derive(Clone, Copy)]
+pub enum Wait {
+    Briefly,
+    /// It rewrites data, so its time grows with the table.
+    AsLongAsItTakes,
+}
+
+/// One INSERT of one Native block.
+pub struct Insert<'a> {
+    pub table: &'a TableName,
+    pub columns: &'a [String],
+    pub partitioned: bool,
+    pub token: &'a str,
+    pub query_id: &'a str,
+    pub size: u64,
+}
+
+impl Client {
+    /// Logs in, and learns the server's version and which of our settings it has.
+    pub fn connect(address: &Address) -> Result<Self, ServerError> {
+        let mut inner =
+            Inner { http: Http::new(address), database: address.database.clone(), server: Default::default() };
+        let all = [
+            INSERT_SETTINGS,
+            PARTITIONED_INSERT_SETTINGS,
+            SELECT_SETTINGS,
+            STATEMENT_SETTINGS,
+            COPY_SETTINGS,
+            DROP_SETTINGS,
+        ];
+        let names = list(all.concat().iter().map(|(setting, _)| literal(setting)));
+        let sql = format!(
+            "SELECT version() AS version, groupArray(name) AS settings FROM system.settings WHERE name IN ({names})"
+        );
+        inner.server = inner.select(&sql, "")?.pop().ok_or_else(|| not_clickhouse(b""))?;
+        Ok(Self(Arc::new(inner)))
+    }
+
+    pub fn version(&self) -> &str {
+        &self.0.server.version
+    }
+
+    pub fn is_at_least(&self, year: u32, month: u32) -> bool {
+        self.version().split('.').map(|part| part.parse().unwrap_or(0)).ge([year, month])
+    }
+
+    pub fn time_range(&self) -> TimeRange {
+        if self.is_at_least(26, 7) { TimeRange::From1To9999 } else { TimeRange::From1900To2299 }
+    }
+
+    pub fn select<T: DeserializeOwned>(&self, sql: &str, query_id: &str) -> Result<Vec<T>, ServerError> {
+        self.0.select(sql, query_id)
+    }
+
+    pub fn execute(&self, sql: &str, query_id: &str, wait: Wait) -> Result<(), ServerError> {
+        let settings = match sql.split(' ').next() {
+            Some("INSERT") => COPY_SETTINGS,
+            Some("DROP") => DROP_SETTINGS,
+            _ => STATEMENT_SETTINGS,
+        };
+        let timeout = matches!(wait, Wait::Briefly).then_some(BRIEF);
+        self.0.exchange(sql, &[settings], &[("query_id", query_id)], None, timeout).map(drop)
+    }
+
+    /// `Ok` means that the server acknowledged the block.
+    pub fn insert(&self, insert: &Insert<'_>, block: &mut dyn Read) -> Result<(), ServerError> {
+        // The slowest link that we wait for carries a quarter of a megabyte a second.
+        let timeout = BRIEF + Duration::from_secs(insert.size >> 18);
+        let columns = list(insert.columns.iter().map(|column| name(column)));
+        let sql = format!("INSERT INTO {} ({columns}) FORMAT Native", insert.table.sql());
+        let settings = [INSERT_SETTINGS, if insert.partitioned { PARTITIONED_INSERT_SETTINGS } else { &[] }];
+        let parameters = [("insert_deduplication_token", insert.token), ("query_id", insert.query_id)];
+        let reply = self.0.exchange(&sql, &settings, &parameters, Some((block, insert.size)), Some(timeout))?;
+        if reply.is_empty() { Ok(()) } else { Err(network(format!("an unexpected reply: {}", preview(&reply)))) }
+    }
+
+    /// Runs a user's statement in the URL's database, and copies its output as it comes. The outer error is `out`'s.
+    pub fn stream(&self, sql: &str, format: &str, out: &mut dyn Write) -> std::io::Result<Result<(), ServerError>> {
+        let mut parameters = vec![("default_format", format)];
+        parameters.extend(self.0.database.as_deref().map(|database| ("database", database)));
+        let mut response = match self.0.http.send(Request { sql, parameters: &parameters, data: None, timeout: None }) {
+            Ok(response) => response,
+            Err(error) => return Ok(Err(error)),
+        };
+        // A failure after the head has gone out ends the body with the error's text, and breaks the connection. So the
+        // last bytes are held back until it is known which they are.
+        const HELD_BACK: usize = 16 << 10;
+        let mut body = response.body_mut().as_reader();
+        let mut held = Vec::new();
+        loop {
+            match body.by_ref().take(4 * HELD_BACK as u64).read_to_end(&mut held) {
+                Ok(0) => return out.write_all(&held).map(Ok),
+                Ok(_) => out.write_all(held.drain(..held.len().saturating_sub(HELD_BACK)).as_slice())?,
+                Err(cut) => return Ok(Err(trailing_exception(&held).unwrap_or_else(|| network(cut)))),
+            }
+        }
+    }
+}
+
+const BRIEF: Duration = Duration::from_secs(120);
+
+impl Inner {
+    fn select<T: DeserializeOwned>(&self, sql: &str, query_id: &str) -> Result<Vec<T>, ServerError> {
+        let sql = format!("{sql}\nFORMAT JSONEachRow");
+        // A count of a large table may take long, but a lost reply must not hang the run.
+        let reply = self.exchange(&sql, &[SELECT_SETTINGS], &[("query_id", query_id)], None, Some(5 * BRIEF))?;
+        let rows = serde_json::Deserializer::from_slice(&reply).into_iter().collect::<Result<_, _>>();
+        rows.map_err(|_| trailing_exception(&reply).unwrap_or_else(|| not_clickhouse(&reply)))
+    }
+
+    fn exchange(
+        &self,
+        sql: &str,
+        settings: &[Settings],
+        parameters: &[(&str, &str)],
+        data: Option<(&mut dyn Read, u64)>,
+        timeout: Option<Duration>,
+    ) -> Result<Vec<u8>, ServerError> {
+        let mut all = settings.concat();
+        all.retain(|(setting, _)| self.server.settings.iter().any(|known| known == setting));
+        all.extend(parameters.iter().filter(|(_, value)| !value.is_empty()));
+        all.push(("wait_end_of_query", "1"));
+        let data = data.map(|(reader, size)| (reader as &mut dyn Read, size));
+        let mut response = self.http.send(Request { sql, parameters: &all, data, timeout })?;
+        let mut reply = Vec::new();
+        response.body_mut().as_reader().read_to_end(&mut reply).map_err(network)?;
+        Ok(reply)
+    }
+}
+
+fn trailing_exception(body: &[u8]) -> Option<ServerError> {
+    let body = String::from_utf8_lossy(body);
+    let (before, message) = body.rsplit_once(". DB::Exception: ")?;
+    Some(ServerError::exception(before.rsplit_once("Code: ")?.1.parse().ok()?, message))
+}
+
+fn not_clickhouse(reply: &[u8]) -> ServerError {
+    ServerError::Http { status: 200, body: format!("not what ClickHouse would say: {}", preview(reply)) }
+}
+
+fn preview(reply: &[u8]) -> String {
+    String::from_utf8_lossy(&reply[..reply.len().min(200)]).lines().next().unwrap_or_default().to_owned()
+}

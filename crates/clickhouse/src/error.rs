@@ -1,0 +1,116 @@
+//! A failed request, and the one policy for what to do about it.
+
+use std::fmt;
+
+use chferry_core::Error;
+
+/// ClickHouse's error codes that callers act on.
+pub mod code {
+    pub const UNKNOWN_TABLE: u32 = 60;
+    pub const UNKNOWN_DATABASE: u32 = 81;
+    pub const NOT_ENOUGH_SPACE: u32 = 243;
+    pub const TOO_MANY_PARTS: u32 = 252;
+    pub const VIOLATED_CONSTRAINT: u32 = 469;
+    pub const ACCESS_DENIED: u32 = 497;
+}
+
+#[derive(Clone, Debug)]
+pub enum ServerError {
+    /// No clear answer came, so the request may or may not have been carried out.
+    Network(String),
+    /// An answer that is not ClickHouse's.
+    Http {
+        status: u16,
+        body: String,
+    },
+    Exception {
+        code: u32,
+        message: String,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// It may pass by itself. Whatever was sent is in doubt.
+    Retry,
+    /// Somebody must give a right, space or quota.
+    WaitForPerson,
+    Stop,
+}
+
+impl ServerError {
+    pub fn code(&self) -> Option<u32> {
+        match self {
+            Self::Exception { code, .. } => Some(*code),
+            _ => None,
+        }
+    }
+
+    pub fn is_missing_table(&self) -> bool {
+        matches!(self.code(), Some(code::UNKNOWN_TABLE | code::UNKNOWN_DATABASE))
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        self.policy().0
+    }
+
+    fn policy(&self) -> (Verdict, Option<&'static str>) {
+        use Verdict::{Retry, Stop, WaitForPerson};
+        let (verdict, hint) = match self {
+            Self::Network(_) | Self::Http { status: 408 | 429 | 502..=504, .. } => {
+                (Retry, "check that ClickHouse is running, and the host and port in --to")
+            }
+            Self::Http { .. } => (Stop, "--to must name ClickHouse's HTTP port, usually 8123 or, with https, 8443"),
+            Self::Exception { code, .. } => match *code {
+                3 | 32 | 33 | 159 | 202 | 209 | 210 | 216 | 225 | 236 | 242 | 271 | 279 | 285 | 319 | 394 | 439
+                | 473 | 499 | 517 | 745 | 999 => return (Retry, None),
+                241 => (Retry, "ClickHouse is short of memory; a lower --memory makes smaller blocks"),
+                code::TOO_MANY_PARTS => (Retry, "merges are behind; check that they run, and use fewer partitions"),
+                192..=194 | 516 => (WaitForPerson, "check the user and the password in --to"),
+                code::ACCESS_DENIED => (WaitForPerson, "GRANT the right that the message names to this user"),
+                164 | 452 => {
+                    (WaitForPerson, "the user's profile must allow writes, and the settings that chferry sends")
+                }
+                201 => (WaitForPerson, "raise the user's quota, or wait for its next interval"),
+                code::NOT_ENOUGH_SPACE => (WaitForPerson, "free some space on ClickHouse's disk, and run again"),
+                // A write that hits a full disk fails under the code of whichever file it was.
+                _ if self.to_string().contains("No space left on device") => {
+                    (WaitForPerson, "free some space on ClickHouse's disk, and run again")
+                }
+                359 => (WaitForPerson, "raise the server's max_table_size_to_drop"),
+                _ => return (Stop, None),
+            },
+        };
+        (verdict, Some(hint))
+    }
+
+    /// Keeps the first sentence or so of the server's text: the rest is advice for other clients, and its version.
+    pub(crate) fn exception(code: u32, text: &str) -> Self {
+        let text = text.split_once("DB::Exception: ").map_or(text, |(_, message)| message);
+        let text = text.split("\n\n").next().unwrap_or_default();
+        let text = text.rsplit_once(" (version ").map_or(text, |(message, _)| message);
+        Self::Exception { code, message: text.trim().chars().take(1000).collect() }
+    }
+}
+
+impl fmt::Display for ServerError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Network(cause) => write!(f, "no answer from ClickHouse: {cause}"),
+            Self::Http { status, body } => write!(f, "the server answered with HTTP {status}: {body}"),
+            Self::Exception { code, message } => write!(f, "ClickHouse error {code}: {message}"),
+        }
+    }
+}
+
+impl std::error::Error for ServerError {}
+
+impl From<ServerError> for Error {
+    fn from(error: ServerError) -> Self {
+        let converted = Self::new(error.to_string());
+        match error.policy().1 {
+            Some(hint) => converted.with_hint(hint),
+            None => converted,
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! One block in the Native format, assembled from batches' columns without copying them.
+
+use std::collections::HashMap;
+use std::io::Read;
+
+use chferry_core::{Column, DataType, write_string, write_varint};
+
+use crate::ColumnType;
+
+pub struct Block {
+    rows: usize,
+    columns: Vec<String>,
+    segments: Vec<Vec<u8>>,
+}
+
+/// A run of a column's rows.
+pub enum Piece {
+    Values(Column),
+    /// This many nulls, defaults or empty arrays.
+    Blank(usize),
+}
+
+impl Block {
+    pub fn new(rows: usize) -> Self {
+        Self { rows, columns: Vec::new(), segments: Vec::new() }
+    }
+
+    /// Adds a column. `type_name` is exactly the table's, and the pieces are laid out for it.
+    pub fn add(&mut self, name: &str, type_name: &str, pieces: impl IntoIterator<Item = Piece>) {
+        let column_type = ColumnType::parse(type_name).expect("only types that we can write are planned");
+        let pieces: Vec<_> = pieces.into_iter().map(|piece| piece.into_column(column_type.data_type)).collect();
+        assert_eq!(
+            pieces.iter().map(Column::rows).sum::<usize>(),
+            self.rows,
+            "a column of another length than its block"
+        );
+        let mut head = Vec::new();
+        write_string(&mut head, name.as_bytes());
+        write_string(&mut head, type_name.as_bytes());
+        if column_type.low_cardinality {
+            const DICTIONARY_VERSION: u64 = 1;
+            head.extend(DICTIONARY_VERSION.to_le_bytes());
+        }
+        let mut elements = 0;
+        for piece in &pieces {
+            head.extend(piece.offsets().iter().flat_map(|end| (elements + end).to_le_bytes()));
+            elements += piece.offsets().last().unwrap_or(&0);
+        }
+        self.columns.push(name.to_owned());
+        self.segments.push(head);
+        if column_type.low_cardinality {
+            self.segments.push(dictionary_encode(&pieces, column_type.data_type));
+        } else {
+            let (nulls, data): (Vec<_>, Vec<_>) =
+                pieces.into_iter().map(Column::into_parts).map(|(_, nulls, data)| (nulls, data)).unzip();
+            self.segments.extend(nulls.into_iter().chain(data).filter(|segment| !segment.is_empty()));
+        }
+    }
+
+    /// Adds a column that has `value` (as for [`Column::push`]) in every row.
+    pub fn add_constant(&mut self, name: &str, type_name: &str, value: &[u8]) {
+        let data_type = ColumnType::parse(type_name).expect("only types that we can write are planned").data_type;
+        self.add(name, type_name, [Piece::Values(Column::repeat(data_type, value, self.rows))]);
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    pub fn columns(&self) -> &[String] {
+        &self.columns
+    }
+
+    pub fn size(&self) -> u64 {
+        (self.head().len() + self.segments.iter().map(Vec::len).sum::<usize>()) as u64
+    }
+
+    /// The block's bytes: the same every time.
+    pub fn reader(&self) -> impl Read + '_ {
+        std::io::Cursor::new(self.head()).chain(Segments { current: &[], rest: self.segments.iter() })
+    }
+
+    fn head(&self) -> Vec<u8> {
+        let mut head = Vec::new();
+        write_varint(&mut head, self.columns.len());
+        write_varint(&mut head, self.rows);
+        head
+    }
+}
+
+impl Piece {
+    fn into_column(self, data_type: DataType) -> Column {
+        match self {
+            Self::Values(column) => {
+                // A mismatch would be read as other values, with no error from the server.
+                assert_eq!(column.data_type(), data_type, "a batch of another type than its table");
+                column
+            }
+            Self::Blank(rows) => {
+                let mut column = Column::new(data_type);
+                column.pad(rows);
+                column
+            }
+        }
+    }
+}
+
+/// The distinct values, then each value's index among them. Index 0 is null, if the type has it.
+fn dictionary_encode(pieces: &[Column], data_type: DataType) -> Vec<u8> {
+    const U32_INDEXES_WITH_OWN_KEYS: u64 = 2 | 1 << 9 | 1 << 10;
+    let mut keys = Column::new(DataType::not_null(data_type.scalar));
+    keys.pad(data_type.nullable.into());
+    let mut known = HashMap::new();
+    let mut indexes = Vec::new();
+    for value in pieces.iter().flat_map(Column::values) {
+        let index = value.map_or(0, |value| {
+            *known.entry(value).or_insert_with(|| {
+                keys.push(value);
+                keys.rows() as u32 - 1
+            })
+        });
+        indexes.extend(index.to_le_bytes());
+    }
+    if indexes.is_empty() {
+        return indexes;
+    }
+    let [kind, key_count, count] =
+        [U32_INDEXES_WITH_OWN_KEYS, keys.rows() as u64, indexes.len() as u64 / 4].map(u64::to_le_bytes);
+    [&kind, &key_count, keys.data(), &count, &indexes].concat()
+}
+
+struct Segments<'a> {
+    current: &'a [u8],
+    rest: std::slice::Iter<'a, Vec<u8>>,
+}
+
+impl Read for Segments<'_> {
+    /// Fills all of `buffer`, since each read becomes one write to a socket or a file.
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        let mut filled = self.current.read(buffer)?;
+        while filled < buffer.len() {
+            let Some(next) = self.rest.next() else { break };
+            self.current = next;
+            filled += self.current.read(&mut buffer[filled..])?;
+        }
+        Ok(filled)
+    }
+}

@@ -1,0 +1,112 @@
+//! ClickHouse's names for our types.
+
+use chferry_core::{DataType, Scalar};
+
+use crate::sql::{bracketed, split_list};
+
+/// A ClickHouse type that we can write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ColumnType {
+    pub data_type: DataType,
+    pub low_cardinality: bool,
+}
+
+impl ColumnType {
+    /// `None` for a type that we cannot write, or no type at all.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (array, text) = unwrap(text.trim(), "Array");
+        let (low_cardinality, text) = unwrap(text, "LowCardinality");
+        let (nullable, text) = unwrap(text, "Nullable");
+        Some(Self { data_type: DataType { scalar: parse_scalar(text)?, nullable, array }, low_cardinality })
+    }
+}
+
+pub fn type_name(data_type: DataType) -> String {
+    let mut name = match data_type.scalar {
+        Scalar::Unknown | Scalar::String => "String".into(),
+        Scalar::Bool => "Bool".into(),
+        Scalar::Int { bytes, signed } => format!("{}Int{}", if signed { "" } else { "U" }, u16::from(bytes) * 8),
+        Scalar::Float32 => "Float32".into(),
+        Scalar::Float64 => "Float64".into(),
+        Scalar::Decimal { precision, scale } => format!("Decimal({precision}, {scale})"),
+        Scalar::Date => "Date".into(),
+        Scalar::Date32 => "Date32".into(),
+        Scalar::DateTime => "DateTime('UTC')".into(),
+        Scalar::DateTime64 { scale } => format!("DateTime64({scale}, 'UTC')"),
+        Scalar::Uuid => "UUID".into(),
+    };
+    if data_type.nullable {
+        name = format!("Nullable({name})");
+    }
+    if data_type.array { format!("Array({name})") } else { name }
+}
+
+fn unwrap<'a>(text: &'a str, wrapper: &str) -> (bool, &'a str) {
+    let inner = text.strip_prefix(wrapper).and_then(|rest| rest.trim_start().strip_prefix('(')?.strip_suffix(')'));
+    (inner.is_some(), inner.map_or(text, str::trim))
+}
+
+fn parse_scalar(text: &str) -> Option<Scalar> {
+    let (family, arguments) = match text.split_once('(') {
+        Some((family, _)) => (family.trim(), split_list(bracketed(text).filter(|(_, rest)| rest.is_empty())?.0)),
+        None => (text, Vec::new()),
+    };
+    let is_zone = |text: &str| {
+        let zone = text.strip_prefix('\'').and_then(|text| text.strip_suffix('\''));
+        zone.is_some_and(|zone| !zone.contains(['\'', '\\']))
+    };
+    let decimal = |precision: u8, scale: &str| {
+        let scale = scale.parse().ok()?;
+        ((1..=76).contains(&precision) && scale <= precision).then_some(Scalar::Decimal { precision, scale })
+    };
+    let timestamp =
+        |scale: &str| scale.parse().ok().filter(|scale| *scale <= 9).map(|scale| Scalar::DateTime64 { scale });
+    match (family, arguments.as_slice()) {
+        ("String", []) => Some(Scalar::String),
+        ("Bool", []) => Some(Scalar::Bool),
+        ("UUID", []) => Some(Scalar::Uuid),
+        ("Float32", []) => Some(Scalar::Float32),
+        ("Float64", []) => Some(Scalar::Float64),
+        ("Date", []) => Some(Scalar::Date),
+        ("Date32", []) => Some(Scalar::Date32),
+        ("DateTime", []) => Some(Scalar::DateTime),
+        ("DateTime", [zone]) if is_zone(zone) => Some(Scalar::DateTime),
+        ("DateTime64", []) => timestamp("3"),
+        ("DateTime64", [scale]) => timestamp(scale),
+        ("DateTime64", [scale, zone]) if is_zone(zone) => timestamp(scale),
+        ("Decimal", [precision]) => decimal(precision.parse().ok()?, "0"),
+        ("Decimal", [precision, scale]) => decimal(precision.parse().ok()?, scale),
+        ("Decimal32", [scale]) => decimal(9, scale),
+        ("Decimal64", [scale]) => decimal(18, scale),
+        ("Decimal128", [scale]) => decimal(38, scale),
+        ("Decimal256", [scale]) => decimal(76, scale),
+        (_, []) => {
+            let (signed, name) = family.strip_prefix('U').map_or((true, family), |name| (false, name));
+            let index =
+                ["Int8", "Int16", "Int32", "Int64", "Int128", "Int256"].iter().position(|known| *known == name)?;
+            Some(Scalar::Int { bytes: 1 << index, signed })
+        }
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_read_back() {
+        for name in ["UInt256", "Nullable(Int8)", "Array(Nullable(Decimal(76, 40)))", "DateTime64(9, 'UTC')", "UUID"] {
+            assert_eq!(type_name(ColumnType::parse(name).unwrap().data_type), name);
+        }
+        assert!(ColumnType::parse("Array(LowCardinality(Nullable(String)))").unwrap().low_cardinality);
+    }
+
+    #[test]
+    fn what_cannot_be_written_is_refused() {
+        for name in ["Nullable(Array(Int8))", "Array(Array(Int8))", "Int7", "Decimal(77, 1)", "String) ENGINE = Log --"]
+        {
+            assert_eq!(ColumnType::parse(name), None, "{name}");
+        }
+    }
+}
