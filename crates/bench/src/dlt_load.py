@@ -1,0 +1,18 @@
+"""Loads a JSON Lines file with dlt, types inferred. The destination comes from the environment."""
+
+import sys
+from itertools import islice
+
+import dlt
+from dlt.common import json
+
+
+# Pages and no child tables: both spare dlt work, and give the one table that the others make.
+@dlt.resource(name="events", max_table_nesting=0)
+def events():
+    with open(sys.argv[1], "rb") as lines:
+        while page := [json.loadb(line) for line in islice(lines, 5000)]:
+            yield page
+
+
+dlt.pipeline(pipeline_name="bench", destination="clickhouse", dataset_name="dlt").run(events())

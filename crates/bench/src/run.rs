@@ -1,0 +1,95 @@
+//! One measured load: a clean server, the command, a check of the rows.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::cases::{Contender, Mode, SMALL_ROWS, Tool};
+use crate::data::{Format, Input};
+use crate::measure::{Usage, output_of, usage_of};
+use crate::server::{DATABASE, Server, TABLE};
+use crate::{SCRATCH, airbyte, dlt};
+
+pub struct Bench {
+    /// Holds the data, and whatever else is worth keeping between runs.
+    pub root: PathBuf,
+    pub server: Server,
+    pub chferry: Option<PathBuf>,
+}
+
+pub struct Sample {
+    pub tool: Usage,
+    /// ClickHouse's, while the tool ran.
+    pub server_cpu: Duration,
+    /// ClickHouse's, from then until it was idle: the merges that the tool left it with.
+    pub server_cpu_after: Duration,
+}
+
+impl Bench {
+    pub fn run(&self, contender: &Contender) -> Result<Sample> {
+        let server = &self.server;
+        let file = contender.input.prepare(&self.root, server)?;
+        let scratch = tempfile::tempdir_in(self.root.join(SCRATCH))?;
+        server.reset()?;
+        let mut command = self.set_up(contender, &file, scratch.path())?;
+        let rows_before = server.count_rows()?;
+        // Nobody is to pay for a cold page cache.
+        io::copy(&mut fs_err::File::open(&file)?, &mut io::sink())?;
+
+        let at_start = server.cpu()?;
+        let tool = usage_of(&mut command)?;
+        let at_end = server.cpu()?;
+
+        let (loaded, expected) = (server.count_rows()?.saturating_sub(rows_before), contender.input.rows);
+        ensure!(loaded == expected, "{} loaded {loaded} rows of {expected}", contender.name());
+        server.wait_until_idle()?;
+        Ok(Sample { tool, server_cpu: at_end - at_start, server_cpu_after: server.cpu()? - at_end })
+    }
+
+    /// Does what is not to be timed, and returns what is.
+    fn set_up(&self, contender: &Contender, file: &Path, scratch: &Path) -> Result<Command> {
+        match contender.tool {
+            Tool::Curl { engine } => {
+                self.server.create_table(engine)?;
+                Ok(self.server.insert_command(file, contender.clickhouse_format()))
+            }
+            Tool::Dlt => dlt::command(&self.root, &self.server, file, scratch),
+            Tool::Chferry(mode) => {
+                if mode == Mode::Append {
+                    self.make_live_table(scratch)?;
+                }
+                self.sync_command(file, contender.input.format, mode, scratch)
+            }
+        }
+    }
+
+    fn make_live_table(&self, scratch: &Path) -> Result<()> {
+        let first = Input { format: Format::JsonLines, rows: SMALL_ROWS };
+        let copy = scratch.join("first.jsonl");
+        fs_err::copy(first.prepare(&self.root, &self.server)?, &copy)?;
+        output_of(&mut self.sync_command(&copy, first.format, Mode::Append, scratch)?)?;
+        self.server.wait_until_idle()
+    }
+
+    fn sync_command(&self, file: &Path, format: Format, mode: Mode, data_dir: &Path) -> Result<Command> {
+        let mut command = Command::new(self.chferry.as_ref().context("there is no chferry to run")?);
+        command.env("CHFERRY_TO", self.server.url()).arg("sync");
+        if let Format::Airbyte { .. } = format {
+            let mut source = OsString::from("airbyte+exec:");
+            source.push(file.with_file_name(airbyte::CONNECTOR));
+            command.arg(source).arg("--config").arg(file.with_file_name(airbyte::CONFIG)).args(["--into", DATABASE]);
+        } else {
+            command.arg(file).args(["--into", TABLE]);
+        }
+        command.arg("--data-dir").arg(data_dir).args(match mode {
+            Mode::Default => &[][..],
+            Mode::Append => &["--mode", "append"],
+            Mode::Dedup => &["--mode", "dedup", "--key", "id"],
+        });
+        Ok(command)
+    }
+}
