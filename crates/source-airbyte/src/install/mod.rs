@@ -101,7 +101,8 @@ impl Installer<'_> {
 
     fn manifest(&self, path: PathBuf, version: Option<String>, cdk: &str) -> Result<(Program, Release)> {
         let environment = python::environment(self, CDK, cdk)?;
-        let program = Program::Manifest { runner: environment.script("source-declarative-manifest"), path };
+        let runner = environment.script("source-declarative-manifest");
+        let program = Program::Manifest { runner, path, is_listed: version.is_some() };
         Ok((program, Release::Manifest { version, cdk: environment.version }))
     }
 

@@ -26,6 +26,8 @@ pub enum Program {
     Manifest {
         runner: PathBuf,
         path: PathBuf,
+        /// Airbyte has released it, so it may name the CDK's own classes as it does in its image.
+        is_listed: bool,
     },
     Image(String),
 }
@@ -81,16 +83,19 @@ impl Program {
                 command = python::command(script);
                 command.arg(action);
             }
-            Self::Manifest { runner, path } if action == "spec" => {
+            Self::Manifest { runner, path, .. } if action == "spec" => {
                 command = python::command(&runner.with_file_name("python"));
                 command.args(["-I", "-c", include_str!("manifest_spec.py")]).arg(path);
             }
-            Self::Manifest { runner, path } => {
+            Self::Manifest { runner, path, is_listed } => {
                 command = python::command(runner);
                 command.args([action, "--manifest-path"]).arg(path);
                 let components = path.with_file_name(COMPONENTS);
+                if *is_listed || components.is_file() {
+                    command.env("AIRBYTE_ENABLE_UNSAFE_CODE", "true");
+                }
                 if components.is_file() {
-                    command.arg("--components-path").arg(components).env("AIRBYTE_ENABLE_UNSAFE_CODE", "true");
+                    command.arg("--components-path").arg(components);
                 }
             }
             Self::Image(image) => {

@@ -1,0 +1,9 @@
+mod config;
+mod discovery;
+mod endings;
+mod fixture;
+mod following;
+mod installing;
+mod recorder;
+mod records;
+mod states;
