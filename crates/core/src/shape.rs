@@ -16,6 +16,8 @@ pub struct ShapeRules {
     /// While a table is first being built its types widen. Afterwards a value that does not fit is rescued.
     pub widens: bool,
     pub time_range: TimeRange,
+    /// The table has no place for rescued values, so a record that has one is rejected whole.
+    pub rejects_misfits: bool,
 }
 
 #[derive(Debug)]
@@ -47,7 +49,7 @@ impl Shape {
 
     /// A shape that learns everything from the records, as discovery does.
     pub fn inferring() -> Arc<Self> {
-        Self::new(Vec::new(), ShapeRules { widens: true, time_range: TimeRange::From1To9999 })
+        Self::new(Vec::new(), ShapeRules { widens: true, time_range: TimeRange::From1To9999, rejects_misfits: false })
     }
 
     /// The fields as they stand, with their evidence.

@@ -326,9 +326,7 @@ impl Rows {
         slot.column.pad(self.rows + 1);
         match evidence {
             Some(evidence) if slot.widens => self.row.wishes.push((index, evidence)),
-            _ if slot.role == Role::Required => {
-                self.row.refusal.get_or_insert_with(|| format!("the value of `{}` does not fit its column", slot.name));
-            }
+            _ if slot.role == Role::Required => self.refuse_value(index),
             _ => {
                 self.row.wishes.push((index, Evidence::SEEN));
                 self.rescue(index, original);
@@ -337,11 +335,19 @@ impl Rows {
     }
 
     fn rescue(&mut self, index: usize, original: impl FnOnce(&mut Vec<u8>)) {
+        if self.rules.rejects_misfits {
+            return self.refuse_value(index);
+        }
         let json = &mut self.row.rescued;
         json.push(if json.is_empty() { b'{' } else { b',' });
         json.extend_from_slice(&self.slots[index].json_key);
         original(json);
         self.row.rescued_values += 1;
+    }
+
+    fn refuse_value(&mut self, index: usize) {
+        let name = &self.slots[index].name;
+        self.row.refusal.get_or_insert_with(|| format!("the value of `{name}` does not fit its column"));
     }
 
     fn row_rescues(&self, json_key: &[u8]) -> bool {

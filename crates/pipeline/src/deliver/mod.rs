@@ -1,0 +1,36 @@
+//! Gets sealed blocks into ClickHouse once each, and stores a checkpoint when all that it covers is there.
+
+mod courier;
+mod gate;
+mod outbox;
+mod ship;
+
+use serde::{Deserialize, Serialize};
+
+use chferry_clickhouse::TableName;
+
+use crate::state::BatchId;
+pub(crate) use courier::{Courier, Delivery};
+pub(crate) use outbox::{Commit, Outbox};
+pub(crate) use ship::ship;
+
+/// All that is needed to send a block, or to find out later whether it arrived.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Waybill {
+    pub table: TableName,
+    pub batch: BatchId,
+    pub columns: Vec<String>,
+    pub rows: u64,
+    pub size: u64,
+    pub partitioned: bool,
+    /// In a dedup table a repeat does no harm, and a count proves nothing.
+    pub repeatable: bool,
+    /// The number of the table's latest part before this block, if known: it tells whether the token has expired.
+    pub parts_before: Option<u64>,
+    /// By our clock, in milliseconds since 1970.
+    pub sealed_at: i64,
+}
+
+pub(crate) fn now_ms() -> i64 {
+    std::time::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as i64)
+}

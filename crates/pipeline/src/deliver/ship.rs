@@ -1,0 +1,138 @@
+//! Sending one block so that it lands once, whatever becomes of the request.
+
+use std::io::Read;
+
+use chferry_clickhouse::sql::literal;
+use chferry_clickhouse::{Insert, TableDefinition, TableInfo, TableName, Wait};
+use chferry_core::{Error, Explain, Report, Result};
+
+use super::{Waybill, gate, now_ms};
+use crate::failpoint::Failpoint;
+use crate::server::Failure;
+use crate::state::Writer;
+use crate::table::{BATCH, has_system_column, staging, token_window};
+
+/// Opens the block's bytes anew for each attempt.
+pub(crate) type Bytes<'a> = &'a dyn Fn() -> Result<Box<dyn Read + 'a>>;
+
+/// `in_doubt` says that an earlier run may have sent the block already.
+pub(crate) fn ship<'a>(writer: &'a Writer, waybill: &'a Waybill, bytes: Bytes<'a>, mut in_doubt: bool) -> Result<()> {
+    let shipment = Shipment { writer, waybill, bytes, token: writer.token(waybill.batch) };
+    Failpoint::BeforeInsert.pass();
+    let shipped = writer.server.persist(|| {
+        writer.check_not_lost()?;
+        // No error proves that the rows are absent.
+        match std::mem::replace(&mut in_doubt, true) {
+            false => shipment.insert(&waybill.table, &shipment.token),
+            true if waybill.repeatable => shipment.insert(&waybill.table, &writer.fresh_token()),
+            true => shipment.settle(),
+        }
+    });
+    shipped.explain(|| format!("cannot insert into {}", waybill.table))?;
+    Failpoint::AfterInsert.pass();
+    Ok(())
+}
+
+struct Shipment<'a> {
+    writer: &'a Writer,
+    waybill: &'a Waybill,
+    bytes: Bytes<'a>,
+    token: String,
+}
+
+impl Shipment<'_> {
+    /// The token is also the query's id, so the server refuses a second attempt while the first still runs.
+    fn insert(&self, table: &TableName, token: &str) -> Result<(), Failure> {
+        let Waybill { columns, partitioned, size, .. } = self.waybill;
+        let insert = Insert { table, columns, partitioned: *partitioned, token, query_id: token, size: *size };
+        Ok(self.writer.server.client.insert(&insert, &mut (self.bytes)()?)?)
+    }
+
+    /// Finds out by looking what became of the block, and sends what is missing.
+    fn settle(&self) -> Result<(), Failure> {
+        let server = &self.writer.server;
+        server.kill_queries(&format!("query_id = {}", literal(&self.token)))?;
+        let table = server
+            .table(&self.waybill.table)?
+            .ok_or_else(|| Error::new("the table has been dropped").with_hint("run again"))?;
+        if !has_system_column(&table.definition, BATCH) {
+            return self.insert(&table.name, &self.token);
+        }
+        let mut landed = self.landed(&table.name, &table.definition)?;
+        // A count does not vouch for views: the same token again gives them what they missed, and nothing twice.
+        if landed.rows < self.waybill.rows || !table.views.is_empty() {
+            if landed.rows == 0 || self.is_token_remembered(&table)? {
+                self.insert(&table.name, &self.token)?;
+                landed = self.landed(&table.name, &table.definition)?;
+            } else if let Some(view) = table.views.first() {
+                let warning =
+                    format!("a block had reached {}, but too long ago to check that {view} has it too", table.name);
+                server.context.report(Report::Warning(&warning));
+            }
+        }
+        if landed.rows < self.waybill.rows {
+            self.attach_missing(&table, &landed.partitions)?;
+        }
+        Ok(())
+    }
+
+    /// A server that dies can keep a token without its rows, and then drops the block for ever. A new token would
+    /// feed the views a second time, so the parts are made in another table and attached, which feeds no view.
+    fn attach_missing(&self, table: &TableInfo, present: &[String]) -> Result<(), Failure> {
+        let server = &self.writer.server;
+        let scratch = staging::new_name(self.writer, &table.name);
+        let mut definition = TableDefinition { comment: String::new(), ..table.definition.clone() };
+        if definition.engine.starts_with("Replicated") {
+            definition.engine = "MergeTree".into();
+        }
+        server.create(&scratch, &definition)?;
+        let attached = (|| {
+            self.insert(&scratch, &self.writer.fresh_token())?;
+            // An attach passes no constraint. The next writer fences it off by dropping the scratch table.
+            self.writer.verify()?;
+            for partition in self.landed(&scratch, &definition)?.partitions.iter().filter(|id| !present.contains(id)) {
+                let sql = format!(
+                    "ALTER TABLE {} ATTACH PARTITION ID {} FROM {}",
+                    table.name.sql(),
+                    literal(partition),
+                    scratch.sql()
+                );
+                server.client.execute(&sql, &self.token, Wait::Briefly)?;
+            }
+            Ok(())
+        })();
+        server.drop_table(&scratch)?;
+        attached
+    }
+
+    /// A block makes one part in each partition, so each partition has all of its rows or none.
+    fn landed(&self, table: &TableName, definition: &TableDefinition) -> Result<Landed> {
+        let partition = if definition.is_partitioned() { "_partition_id" } else { "'all'" };
+        let batch = self.writer.batch_sql(self.waybill.batch);
+        let sql = format!(
+            "SELECT count() AS rows, groupUniqArray({partition}) AS partitions FROM {} WHERE {BATCH} = {batch}",
+            table.sql()
+        );
+        Ok(self.writer.server.select(&sql)?.pop().unwrap_or_default())
+    }
+
+    fn is_token_remembered(&self, table: &TableInfo) -> Result<bool> {
+        let window = token_window(&table.definition);
+        let age_ms = (now_ms() - self.waybill.sealed_at).unsigned_abs();
+        let parts_since = match (self.waybill.parts_before, gate::count_parts(&self.writer.server, &table.name)?) {
+            // Replicas number each partition's parts apart, and also forget tokens after an hour.
+            _ if table.definition.is_replicated() && age_ms > 1_800_000 => window,
+            (Some(before), Some(now)) if !table.definition.is_replicated() => now.latest.saturating_sub(before),
+            // No table takes fifty parts a second for long.
+            _ if !self.waybill.partitioned => age_ms / 20,
+            _ => window,
+        };
+        Ok(parts_since < window / 2)
+    }
+}
+
+#[derive(Default, serde::Deserialize)]
+struct Landed {
+    rows: u64,
+    partitions: Vec<String>,
+}

@@ -1,0 +1,33 @@
+//! Dropping a sync.
+
+use chferry_core::source::Source;
+use chferry_core::{Context, Error, Result};
+
+use crate::deliver::Outbox;
+use crate::plan::Identity;
+use crate::recover::take_over;
+use crate::server::Server;
+use crate::state::{Entry, SyncRecord};
+use crate::{Destination, SyncId};
+
+/// Forgets a sync's options and positions, and frees what it holds at the source. Its tables stay. Gives its name.
+pub fn forget(source: &mut dyn Source, id: &SyncId, destination: &Destination, context: &Context) -> Result<String> {
+    let identity = Identity::new(id, &source.address(), destination)?;
+    let server = Server::connect(destination, context, false)?;
+    let known = identity.store().read(&server)?;
+    if !known.is_known() {
+        return Err(Error::usage(format!("there is no sync `{}`", identity.name))
+            .with_hint("`chferry status` lists the syncs; give the same --into or --name as when it ran"));
+    }
+    let outbox = Outbox::open(&destination.data_dir, &destination.label, &identity.name)?;
+    let (writer, _, recovered) = take_over(server, identity.store(), &outbox)?;
+    let freed = writer.holding(|| {
+        recovered.builds.values().try_for_each(|staging| writer.server.drop_table(&staging.name))?;
+        source.recall(&known.sync.source_memory);
+        source.release(context)
+    });
+    // The lease stays, so that epochs, and with them tokens, never repeat under this name.
+    let dropped = SyncRecord { base_epoch: writer.epoch + 1, dropped: true, ..SyncRecord::default() };
+    let entries = if freed.is_ok() { vec![Entry::Sync(&dropped)] } else { Vec::new() };
+    freed.and(writer.release(true, &entries)).map(|()| identity.name)
+}

@@ -1,0 +1,27 @@
+//! Takes a source's batches into ClickHouse exactly once. It knows no source by name.
+//!
+//! [`sync`] is the main flow. `plan` decides what happens to each table, `load` turns batches into blocks, `deliver`
+//! gets them to the server, `table` shapes and publishes tables, and `state` holds checkpoints and the lease.
+
+mod deliver;
+pub mod failpoint;
+mod forget;
+mod load;
+mod plan;
+mod preview;
+mod recover;
+mod server;
+mod spec;
+mod state;
+mod status;
+mod summary;
+mod sync;
+mod table;
+
+pub use forget::forget;
+pub use preview::{Preview, StreamPreview, TablePreview, preview, preview_streams};
+pub use server::{Destination, check_destination};
+pub use spec::{Choices, Mode, SyncId, SyncSpec};
+pub use status::{StreamStatus, SyncStatus, status};
+pub use summary::{StreamSummary, Summary};
+pub use sync::sync;

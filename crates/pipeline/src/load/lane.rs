@@ -1,0 +1,143 @@
+//! One stream's way through a run: batches that gather, and the checkpoint that covers them.
+
+use serde_json::Value;
+
+use chferry_core::Batch;
+use chferry_core::source::{Extent, Stream};
+
+use crate::plan::LanePlan;
+use crate::state::{BatchId, Pass, StreamRecord};
+
+pub(super) struct Lane {
+    pub stream: Stream,
+    pub label: String,
+    pub extent: Extent,
+    pub target: usize,
+    /// As of the last checkpoint that the source gave; [`Self::advance`] brings the rest of it up to that.
+    pub record: StreamRecord,
+    /// The source has given a checkpoint that is not committed yet.
+    pub marked: bool,
+    pub completed: bool,
+    pending: Vec<Batch>,
+    /// How many of the pending batches that checkpoint covers.
+    covered: usize,
+    pub bytes: usize,
+    /// Blocks in the outbox that no commit names yet.
+    pub held: Vec<BatchId>,
+    pub last_sealed: BatchId,
+    pub arrival: u64,
+    pub top_cursor: u128,
+    /// Sealed since the last commit.
+    uncommitted: Counts,
+    /// Committed by this run, and by the interrupted ones whose pass it goes on with.
+    pub counts: Counts,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct Counts {
+    pub rows: u64,
+    pub rescued: u64,
+    pub rejected: u64,
+}
+
+impl Lane {
+    pub fn new(plan: LanePlan, target: usize) -> Self {
+        let LanePlan { stream, record, extent, .. } = plan;
+        let counts =
+            record.pass.as_ref().map(|pass| Counts { rows: pass.rows, rescued: pass.rescued, rejected: pass.rejected });
+        Self {
+            label: stream.label(),
+            stream,
+            extent,
+            target,
+            marked: false,
+            completed: false,
+            pending: Vec::new(),
+            covered: 0,
+            bytes: 0,
+            held: Vec::new(),
+            last_sealed: record.through,
+            arrival: record.arrival,
+            top_cursor: record.top_cursor,
+            uncommitted: Counts::default(),
+            counts: counts.unwrap_or_default(),
+            record,
+        }
+    }
+
+    pub fn push(&mut self, batch: Batch) {
+        self.bytes += batch.size();
+        self.pending.push(batch);
+    }
+
+    pub fn last_pending(&self) -> Option<&Batch> {
+        self.pending.last()
+    }
+
+    pub fn has_given_rows(&self) -> bool {
+        self.counts.rows + self.uncommitted.rows > 0 || self.pending.iter().any(|batch| batch.rows > 0)
+    }
+
+    /// Whether blocks have been sealed that no commit covers.
+    pub fn is_ahead(&self) -> bool {
+        self.last_sealed > self.record.through
+    }
+
+    /// The source's checkpoint covers all batches so far.
+    pub fn mark(&mut self, position: Option<Value>) {
+        self.marked |= self.covered < self.pending.len() || self.is_ahead();
+        self.covered = self.pending.len();
+        let saved = match &mut self.record.pass {
+            Some(pass) if !pass.complete || pass.build.is_some() => &mut pass.position,
+            _ => &mut self.record.position,
+        };
+        if position.is_some() && position != *saved {
+            (*saved, self.marked) = (position, true);
+        }
+    }
+
+    pub fn complete(&mut self, position: Option<Value>) {
+        self.completed = true;
+        if let Some(pass) = self.record.pass.as_mut().filter(|pass| !pass.complete) {
+            (pass.complete, self.marked) = (true, true);
+            // A place inside a read of everything is no place to go on from afterwards.
+            pass.position.take_if(|_| pass.extent == Extent::Everything);
+        }
+        self.mark(position);
+    }
+
+    /// Forgets all that the stream has given.
+    pub fn restart(&mut self) {
+        self.pending.clear();
+        (self.covered, self.bytes, self.marked) = (0, 0, false);
+        (self.uncommitted, self.counts) = Default::default();
+        self.record.pass = Some(Pass::new(self.extent, None));
+    }
+
+    /// Takes the batches for a block: those that the checkpoint covers, or if it is committed, the rest.
+    pub fn take(&mut self) -> Vec<Batch> {
+        let count = if self.marked { std::mem::take(&mut self.covered) } else { self.pending.len() };
+        let batches: Vec<_> = self.pending.drain(..count).collect();
+        for batch in &batches {
+            self.bytes -= batch.size();
+            self.uncommitted.rows += batch.rows as u64;
+            self.uncommitted.rescued += batch.rescued_values;
+            self.uncommitted.rejected += batch.rejects.len() as u64;
+        }
+        batches
+    }
+
+    /// Every block sealed so far is covered: makes the record say so.
+    pub fn advance(&mut self) {
+        let sealed = std::mem::take(&mut self.uncommitted);
+        self.counts.rows += sealed.rows;
+        self.counts.rescued += sealed.rescued;
+        self.counts.rejected += sealed.rejected;
+        if let Some(pass) = &mut self.record.pass {
+            (pass.rows, pass.rescued, pass.rejected) = (self.counts.rows, self.counts.rescued, self.counts.rejected);
+        }
+        (self.record.through, self.record.arrival, self.record.top_cursor) =
+            (self.last_sealed, self.arrival, self.top_cursor);
+        self.marked = false;
+    }
+}

@@ -1,0 +1,112 @@
+//! The source's flow, turned into blocks, checkpoints and published tables.
+
+mod blocks;
+mod cursor;
+mod lane;
+mod loader;
+mod target;
+
+use std::num::NonZeroUsize;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use chferry_core::source::{Checkpoint, Output, ReadPlan, Source};
+use chferry_core::{Batch, Context, Report, Result, Stop};
+
+pub(crate) use loader::{Ending, Loader, Start};
+pub(crate) use target::choose_sort_key;
+
+use crate::SyncSpec;
+
+/// The memory budget's shares. What is left over is the allocator's, and the program's own.
+#[derive(Clone, Copy)]
+pub(crate) struct Budget {
+    /// A stream's batches become a block at this size.
+    pub block: usize,
+    /// For the batches of all streams that are not blocks yet.
+    pub gathering: usize,
+    /// For blocks that are on their way.
+    pub in_flight: usize,
+    pub source: usize,
+}
+
+impl Budget {
+    pub fn new(total: usize) -> Self {
+        Self { block: total / 8, gathering: total / 4, in_flight: total / 5 * 2, source: total / 8 }
+    }
+}
+
+/// Reads the source into `loader`. A second thread sends on what has waited long enough.
+pub(crate) fn read_source(
+    source: &mut dyn Source,
+    mut loader: Loader<'_>,
+    spec: &SyncSpec,
+    context: &Context,
+) -> Ending {
+    let plan = ReadPlan {
+        streams: loader.stream_plans(),
+        shared_position: loader.shared_position(),
+        follow: spec.follow,
+        flush_every: spec.half_flush(),
+        workers: spec.parallel.or_else(|| std::thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN),
+        memory: Budget::new(spec.memory_budget()).source,
+    };
+    if plan.streams.is_empty() {
+        return loader.finish(Ok(()));
+    }
+    // The source also stops when delivery fails while it has nothing to give.
+    let source_context = Context { stop: Stop::default(), reporter: context.reporter.clone() };
+    let intake =
+        Intake { loader: Mutex::new(&mut loader), spec, context, started: Instant::now(), rows: AtomicU64::new(0) };
+    let done = Stop::default();
+    let read = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !done.wait((spec.half_flush() / 4).clamp(Duration::from_millis(5), Duration::from_millis(50))) {
+                let failed = intake.loader.try_lock().is_some_and(|mut loader| loader.guard(Loader::tick).is_err());
+                if failed || context.stop.is_requested() {
+                    source_context.stop.request();
+                }
+            }
+        });
+        let read = source.read(&plan, &intake, &source_context);
+        done.request();
+        read
+    });
+    loader.finish(read)
+}
+
+struct Intake<'a, 'b> {
+    loader: Mutex<&'a mut Loader<'b>>,
+    spec: &'a SyncSpec,
+    context: &'a Context,
+    started: Instant,
+    rows: AtomicU64,
+}
+
+impl Output for Intake<'_, '_> {
+    fn batch(&self, stream: usize, batch: Batch) -> Result<()> {
+        let rows = batch.rows as u64;
+        self.loader.lock().guard(|loader| loader.batch(stream, batch))?;
+        self.context.report(Report::Rows(rows));
+        if let Some(rate) = self.spec.rate {
+            let due = (self.rows.fetch_add(rows, Ordering::Relaxed) + rows) as f64 / rate.get() as f64;
+            self.context.stop.wait(Duration::from_secs_f64(due).saturating_sub(self.started.elapsed()));
+        }
+        Ok(())
+    }
+
+    fn checkpoint(&self, checkpoint: Checkpoint) -> Result<()> {
+        self.loader.lock().guard(|loader| loader.checkpoint(checkpoint))
+    }
+
+    fn restart(&self, stream: usize) -> Result<()> {
+        self.loader.lock().guard(|loader| loader.restart(stream))
+    }
+
+    fn complete(&self, stream: usize, position: Option<Value>) -> Result<()> {
+        self.loader.lock().guard(|loader| loader.complete(stream, position))
+    }
+}

@@ -1,0 +1,11 @@
+//! Decides what a run does to each table, and refuses what would lose one. Nothing here changes anything.
+
+mod decide;
+mod names;
+mod select;
+mod shaping;
+
+pub(crate) use decide::{Action, Build, Catalog, LanePlan, TablePlan, decide, name_taken};
+pub(crate) use names::NamedColumns;
+pub(crate) use select::{Identity, Selection, select};
+pub(crate) use shaping::Shaping;

@@ -1,0 +1,258 @@
+//! The table-shaping options, as they apply to one stream.
+
+use serde::Serialize;
+
+use chferry_clickhouse::ColumnType;
+use chferry_clickhouse::sql::{Token, is_word, list, name, split_list, tokens};
+use chferry_core::source::Stream;
+use chferry_core::{Error, Field, Result, Role};
+
+use super::select::matches;
+use crate::table::{Arrangement, SYSTEM_COLUMNS};
+use crate::{Choices, Mode};
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub(crate) struct Shaping {
+    pub key: Vec<String>,
+    pub cursor: Option<String>,
+    pub key_is_given: bool,
+    pub cursor_is_given: bool,
+    pub arrangement: Arrangement,
+    /// The fields that the sort key and the partition key use.
+    pub sort_fields: Vec<String>,
+    pub ttl_fields: Vec<String>,
+    /// Fields, each with its type as the user spelled it.
+    pub types: Vec<(String, String)>,
+    pub exclude: Vec<String>,
+}
+
+impl Shaping {
+    pub fn new(choices: &Choices, stream: &Stream, discovered: &[Stream]) -> Result<Self> {
+        let values = |options| for_stream(options, stream, discovered);
+        let has_field = |text: &str| stream.fields.iter().any(|field| field.name == text);
+        let columns = |text: &str| -> Vec<String> {
+            if has_field(text) {
+                vec![text.to_owned()]
+            } else {
+                text.split(',').map(|column| column.trim().trim_matches('`').to_owned()).collect()
+            }
+        };
+        let expression = |text: &str| {
+            let items = if has_field(text) { vec![text] } else { split_list(unbracket(text)) };
+            list(
+                items
+                    .into_iter()
+                    .map(|item| if has_field(item) || is_word(item) { name(item) } else { item.to_owned() }),
+            )
+        };
+        let key = values(&choices.key).pop().map(columns);
+        let cursor = values(&choices.cursor).pop().map(str::to_owned);
+        let arrangement = Arrangement {
+            order_by: values(&choices.order_by).pop().map(expression),
+            partition_by: values(&choices.partition_by).pop().map(expression),
+            ttl: values(&choices.ttl).pop().map(str::to_owned),
+        };
+        let mut types = Vec::new();
+        for option in values(&choices.types) {
+            let (field, spelled) = parse_type(option)?;
+            types.retain(|(earlier, _)| *earlier != field);
+            types.push((field, spelled));
+        }
+        let fields_in = |clause: &Option<String>| clause.as_deref().map(fields_in).unwrap_or_default();
+        Ok(Self {
+            key_is_given: key.is_some(),
+            cursor_is_given: cursor.is_some(),
+            key: key.unwrap_or_else(|| stream.key.clone()),
+            cursor: cursor.or_else(|| stream.cursor.clone()),
+            sort_fields: [fields_in(&arrangement.order_by), fields_in(&arrangement.partition_by)].concat(),
+            ttl_fields: fields_in(&arrangement.ttl),
+            arrangement,
+            types,
+            exclude: values(&choices.exclude).into_iter().flat_map(columns).collect(),
+        })
+    }
+
+    /// Refuses what cannot work in this mode.
+    pub fn check(&mut self, mode: Mode, stream: &Stream) -> Result<()> {
+        if mode != Mode::Dedup && !self.key_is_given && self.key.iter().any(|field| self.exclude.contains(field)) {
+            self.key.clear();
+        }
+        let cursor = self.cursor.iter().filter(|_| mode == Mode::Dedup);
+        let mut needed = self.key.iter().chain(&self.sort_fields).chain(&self.ttl_fields).chain(cursor);
+        if let Some(field) = needed.find(|field| self.exclude.contains(field)) {
+            return Err(Error::usage(format!("`{field}` is excluded, but the table of `{}` needs it", stream.label()))
+                .with_hint("take it out of --exclude, or name another column for --key, --cursor, --order-by, --partition-by or --ttl"));
+        }
+        if mode != Mode::Dedup {
+            return Ok(());
+        }
+        let clauses = [&self.arrangement.order_by, &self.arrangement.partition_by].into_iter().flatten();
+        if let Some(field) = clauses
+            .flat_map(|clause| columns_in(clause))
+            .find(|field| !self.key.contains(field) && field != crate::table::STREAM)
+        {
+            return Err(Error::usage(format!(
+                "a dedup table cannot be sorted or partitioned by `{field}`, which is not in its key"
+            ))
+            .with_cause("when its value changed, both versions of the row would live for ever")
+            .with_hint(format!("use only the key's columns: {}", self.key.join(", "))));
+        }
+        let is_nullable = |spelled: &str| ColumnType::parse(spelled).is_some_and(|parsed| parsed.data_type.nullable);
+        match self.types.iter().find(|(field, spelled)| self.key.contains(field) && is_nullable(spelled)) {
+            Some((field, _)) => Err(Error::usage(format!("the key `{field}` cannot be Nullable"))
+                .with_hint("name its type without Nullable")),
+            None => Ok(()),
+        }
+    }
+
+    /// Takes in the options of another stream of the same table; false if the two cannot share one.
+    pub fn merge(&mut self, other: Self, mode: Mode) -> bool {
+        if self.key != other.key && mode != Mode::Dedup && !self.key_is_given && !other.key_is_given {
+            self.key.clear();
+        } else if self.key != other.key {
+            return false;
+        }
+        self.exclude.extend(other.exclude);
+        self.types.extend(other.types);
+        self.arrangement == other.arrangement
+    }
+
+    /// The fields that the table's clauses use, which must have a column from the start.
+    pub fn clause_fields(&self) -> impl Iterator<Item = &String> {
+        self.key.iter().chain(&self.sort_fields).chain(&self.ttl_fields)
+    }
+
+    /// Gives `field` its role. `is_new` says that no column fixes its type yet.
+    pub fn apply(&self, field: &mut Field, mode: Mode, is_new: bool) {
+        let name = &field.name;
+        // A default in place of a missing time would make the row expire at once.
+        let is_required =
+            self.ttl_fields.contains(name) || (self.key.contains(name) && (mode == Mode::Dedup || self.key_is_given));
+        if self.exclude.contains(name) {
+            field.role = Role::Excluded;
+        } else if is_required {
+            field.role = Role::Required;
+        }
+        if is_new && self.clause_fields().any(|used| used == name) {
+            field.data_type.nullable = field.data_type.array;
+        }
+        if let Some(chosen) = self.chosen_type(name) {
+            field.chosen = true;
+            field.data_type = chosen.data_type;
+            if field.role == Role::Defaulted {
+                field.role = Role::Value;
+            }
+        }
+    }
+
+    pub fn chosen_type(&self, field: &str) -> Option<ColumnType> {
+        self.types.iter().find(|(name, _)| name == field).and_then(|(_, spelled)| ColumnType::parse(spelled))
+    }
+}
+
+/// The values that apply to `stream`, those for all streams first. A prefix counts only if it names some stream.
+fn for_stream<'a>(options: &'a [String], stream: &Stream, discovered: &[Stream]) -> Vec<&'a str> {
+    let (mut general, mut own) = (Vec::new(), Vec::new());
+    for option in options {
+        let splits = option.match_indices(':').map(|(colon, _)| (&option[..colon], &option[colon + 1..]));
+        match splits
+            .filter(|(_, value)| !value.starts_with(':'))
+            .find(|(prefix, _)| discovered.iter().any(|any| matches(prefix, any)))
+        {
+            Some((prefix, value)) => own.extend(matches(prefix, stream).then_some(value)),
+            None => general.push(option.as_str()),
+        }
+    }
+    [general, own].concat()
+}
+
+fn parse_type(option: &str) -> Result<(String, String)> {
+    let splits = option.match_indices('=').map(|(equals, _)| (option[..equals].trim(), option[equals + 1..].trim()));
+    let (field, spelled) =
+        splits.into_iter().find(|(_, spelled)| ColumnType::parse(spelled).is_some()).ok_or_else(|| {
+            Error::usage(format!("--type '{option}' does not name a column and a type that chferry can write"))
+                .with_hint(
+                    "write COL=TYPE with an integer, float, Decimal, Bool, String, UUID, date or time type, \
+             maybe inside Nullable, LowCardinality or Array",
+                )
+        })?;
+    Ok((field.to_owned(), spelled.to_owned()))
+}
+
+/// `(a, b)` as `a, b`.
+fn unbracket(text: &str) -> &str {
+    let outer: Vec<_> = tokens(text).filter(|token| token.depth == 0).collect();
+    match outer[..] {
+        [open, close] if open.text == "(" => &text[open.end()..close.start],
+        _ => text,
+    }
+}
+
+fn fields_in(expression: &str) -> Vec<String> {
+    columns_in(expression).into_iter().filter(|column| !SYSTEM_COLUMNS.contains(&column.as_str())).collect()
+}
+
+/// The names in an expression or TTL clause that are not functions, keywords, units or types.
+fn columns_in(expression: &str) -> Vec<String> {
+    const KEYWORDS: [&str; 29] = [
+        "AND",
+        "AS",
+        "ASC",
+        "BETWEEN",
+        "BY",
+        "CASE",
+        "DELETE",
+        "DESC",
+        "DISK",
+        "DIV",
+        "ELSE",
+        "END",
+        "FALSE",
+        "FROM",
+        "GROUP",
+        "IN",
+        "INTERVAL",
+        "IS",
+        "LIKE",
+        "MOD",
+        "NOT",
+        "NULL",
+        "OR",
+        "RECOMPRESS",
+        "THEN",
+        "TO",
+        "TRUE",
+        "VOLUME",
+        "WHEN",
+    ];
+    let words: Vec<Token<'_>> = tokens(expression).collect();
+    let is = |index: Option<usize>, text: &str| {
+        index.and_then(|index| words.get(index)).is_some_and(|word| word.text.eq_ignore_ascii_case(text))
+    };
+    let is_column = |(index, word): &(usize, &Token<'_>)| {
+        let is_keyword = KEYWORDS.iter().chain(&["WHERE"]).any(|keyword| word.text.eq_ignore_ascii_case(keyword));
+        let is_unit = is(index.checked_sub(2), "INTERVAL") && !words[index - 1].text.starts_with('\'');
+        let is_type = is(index.checked_sub(1), "AS") || is(index.checked_sub(1), ":");
+        word.is_quoted_name()
+            || (is_word(word.text) && !is(Some(index + 1), "(") && !is_keyword && !is_unit && !is_type)
+    };
+    words.iter().enumerate().filter(is_column).map(|(_, word)| word.unquoted()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_the_columns_of_an_expression() {
+        assert_eq!(columns_in("toYYYYMM(seen), id % 4, `unit price`, x::Int32"), ["seen", "id", "unit price", "x"]);
+        assert_eq!(columns_in("day + INTERVAL 30 day DELETE WHERE kind = 'a b'"), ["day", "kind"]);
+    }
+
+    #[test]
+    fn a_prefix_counts_only_if_it_names_a_stream() {
+        let streams = ["users", "orders"].map(|name| Stream { name: name.into(), ..Stream::default() });
+        let options = ["users:id", "orders:number", "a:b", "users::Int8"].map(String::from);
+        assert_eq!(for_stream(&options, &streams[0], &streams), ["a:b", "users::Int8", "id"]);
+    }
+}

@@ -1,0 +1,114 @@
+//! What a sync would do, with nothing changed.
+
+use serde::Serialize;
+
+use chferry_clickhouse::TableDefinition;
+use chferry_core::source::{Extent, Source, Stream};
+use chferry_core::{Context, Result};
+
+use crate::load::choose_sort_key;
+use crate::plan::{Action, Identity, TablePlan};
+use crate::recover::Recovered;
+use crate::server::Server;
+use crate::sync::{plan_tables, survey};
+use crate::table::{conform, current_view_sql};
+use crate::{Destination, Mode, SyncSpec};
+
+#[derive(Debug, Serialize)]
+pub struct Preview {
+    pub sync: String,
+    pub destination: String,
+    pub tables: Vec<TablePreview>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct TablePreview {
+    pub table: String,
+    pub streams: Vec<String>,
+    pub mode: Mode,
+    /// In words, such as "build it and swap it in".
+    pub action: String,
+    /// Inferred types come from a sample, and may widen in the real run.
+    pub ddl: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct StreamPreview {
+    pub stream: String,
+    pub key: Vec<String>,
+    pub cursor: Option<String>,
+    pub incremental: bool,
+    pub estimated_rows: Option<u64>,
+    pub estimated_bytes: Option<u64>,
+    /// Each column's name and type.
+    pub columns: Vec<(String, String)>,
+}
+
+/// The source's streams, with the columns that they would get.
+pub fn preview_streams(source: &mut dyn Source, context: &Context) -> Result<Vec<StreamPreview>> {
+    let describe = |stream: Stream| {
+        let mut definition = TableDefinition::default();
+        conform(&mut definition, &stream.fields, &[], |_| true)?;
+        Ok(StreamPreview {
+            stream: stream.label(),
+            columns: definition.columns.into_iter().map(|column| (column.name, column.type_name)).collect(),
+            key: stream.key,
+            cursor: stream.cursor,
+            incremental: stream.incremental,
+            estimated_rows: stream.estimated_rows,
+            estimated_bytes: stream.estimated_bytes,
+        })
+    };
+    source.discover(context)?.into_iter().map(describe).collect()
+}
+
+/// Plans as [`sync`](crate::sync()) does, and refuses what it would refuse.
+pub fn preview(
+    source: &mut dyn Source,
+    spec: &SyncSpec,
+    destination: &Destination,
+    context: &Context,
+) -> Result<Preview> {
+    let identity = Identity::new(&spec.id, &source.address(), destination)?;
+    let server = Server::connect(destination, context, false)?;
+    let state = identity.store().read(&server)?;
+    let (_, selection, record) = survey(source, spec, &identity, &state, context)?;
+    let (plans, _) = plan_tables(&server, spec, &identity.name, selection, &state, &record, &Recovered::default())?;
+    let tables = plans.into_iter().map(preview_table).collect::<Result<_>>()?;
+    Ok(Preview { sync: identity.name, destination: destination.label.clone(), tables })
+}
+
+fn preview_table(mut plan: TablePlan) -> Result<TablePreview> {
+    let sampled: Vec<_> = plan.lanes.iter().flat_map(|lane| &lane.stream.fields).collect();
+    for field in plan.fields.iter_mut().filter(|field| !field.data_type.is_known()) {
+        if let Some(sample) = sampled.iter().find(|sample| sample.name == field.name) {
+            field.data_type = chferry_core::DataType { nullable: field.data_type.nullable, ..sample.data_type };
+        }
+    }
+    let changes =
+        conform(&mut plan.definition, &plan.fields, &plan.shaping.types, |_| matches!(plan.action, Action::Build(_)))?;
+    let (action, mut ddl) = match &plan.action {
+        Action::Build(build) => {
+            choose_sort_key(&mut plan.definition, &plan.fields, None);
+            plan.definition.comment = build.mark.comment();
+            let action = if plan.existing.is_some() { "build it anew and swap it in" } else { "create it" };
+            (action, vec![plan.definition.create_sql(&plan.name)])
+        }
+        Action::Live if plan.lanes.iter().all(|lane| lane.extent == Extent::New) => {
+            ("add what is new", changes.alter_sql(&plan.name))
+        }
+        Action::Live => ("add everything", changes.alter_sql(&plan.name)),
+    };
+    if plan.mode == Mode::Dedup && !ddl.is_empty() {
+        ddl.push(current_view_sql(&plan.name, &plan.definition));
+    }
+    Ok(TablePreview {
+        table: plan.name.to_string(),
+        streams: plan.lanes.iter().map(|lane| lane.stream.label()).collect(),
+        mode: plan.mode,
+        action: action.into(),
+        ddl,
+        warnings: plan.warnings,
+    })
+}

@@ -1,0 +1,159 @@
+//! What a user asks of a sync. Each field is defined here once, with its flag and its help.
+
+use std::fmt;
+use std::num::{NonZeroU64, NonZeroUsize};
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
+use serde::{Deserialize, Serialize};
+
+const MODE: &str = "What to sync";
+const SHAPE: &str = "Shape of the tables (each takes a STREAM: prefix)";
+const PERMIT: &str = "Permissions";
+const PACE: &str = "Pace";
+
+#[derive(Args, Clone, Debug, Default)]
+pub struct SyncSpec {
+    #[command(flatten)]
+    pub id: SyncId,
+    #[command(flatten)]
+    pub choices: Choices,
+
+    /// Keep going after catching up
+    #[arg(long, help_heading = MODE)]
+    pub follow: bool,
+    /// Read everything although a position is saved, and remove nothing
+    #[arg(long, help_heading = MODE)]
+    pub full: bool,
+    /// Rebuild tables from the source: all, or those of the streams that match
+    #[arg(long, value_name = "PATTERN", num_args = 0..=1, require_equals = true, default_missing_value = "*", help_heading = MODE)]
+    pub resync: Vec<String>,
+    /// Remove the rows of streams that the source no longer has
+    #[arg(long, help_heading = MODE)]
+    pub prune: bool,
+
+    /// Permit replacing a table that this sync did not build, changing its mode or key, or resyncing an append table
+    #[arg(long, help_heading = PERMIT)]
+    pub replace: bool,
+    /// Permit replacing a filled table with an empty one
+    #[arg(long, help_heading = PERMIT)]
+    pub allow_empty: bool,
+    /// Permit replacing a table although materialized views on it will not see the new rows
+    #[arg(long, help_heading = PERMIT)]
+    pub ignore_views: bool,
+
+    /// Read with at most this many threads [default: the number of cores]
+    #[arg(long, value_name = "N", help_heading = PACE)]
+    pub parallel: Option<NonZeroUsize>,
+    /// Take at most this many rows a second
+    #[arg(long, value_name = "ROWS", help_heading = PACE)]
+    pub rate: Option<NonZeroU64>,
+    /// The process's memory budget [default: 512MB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_memory, help_heading = PACE)]
+    pub memory: Option<usize>,
+    /// The longest that a change waits before it is sent [default: 800ms]
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, help_heading = PACE)]
+    pub flush_every: Option<Duration>,
+}
+
+/// With the source's address, what tells one sync from another.
+#[derive(Args, Clone, Debug, Default)]
+pub struct SyncId {
+    /// Where tables land; {namespace} stands for the stream's own [default: the URL's database]
+    #[arg(long, value_name = "DB[.TABLE]")]
+    pub into: Option<String>,
+    /// The sync's name [default: from the source's address and --into]
+    #[arg(long)]
+    pub name: Option<String>,
+}
+
+/// The options that a known sync remembers, and uses when they are left out.
+#[derive(Args, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Choices {
+    /// How rows land [default: overwrite; dedup for what follows or has a cursor; append for that without a key]
+    #[arg(long, help_heading = MODE)]
+    pub mode: Option<Mode>,
+    /// Sync only the streams that match; repeatable, with *
+    #[arg(long = "stream", value_name = "PATTERN", help_heading = MODE)]
+    pub streams: Vec<String>,
+    /// Leave out the streams that match; repeatable, with *
+    #[arg(long = "skip-stream", value_name = "PATTERN", help_heading = MODE)]
+    pub skip_streams: Vec<String>,
+
+    /// The columns that identify a row, where the source does not say
+    #[arg(long, value_name = "A,B", help_heading = SHAPE)]
+    pub key: Vec<String>,
+    /// The column that orders a key's versions, where the source does not say
+    #[arg(long, value_name = "COL", help_heading = SHAPE)]
+    pub cursor: Vec<String>,
+    /// The sort key [default: the key, else a timestamp]
+    #[arg(long, value_name = "EXPR,...", help_heading = SHAPE)]
+    pub order_by: Vec<String>,
+    /// The partition key [default: none]
+    #[arg(long, value_name = "EXPR", help_heading = SHAPE)]
+    pub partition_by: Vec<String>,
+    /// When rows expire, such as 'at + INTERVAL 30 DAY'
+    #[arg(long, value_name = "EXPR", help_heading = SHAPE)]
+    pub ttl: Vec<String>,
+    /// Give a column this ClickHouse type; repeatable
+    #[arg(long = "type", value_name = "COL=TYPE", help_heading = SHAPE)]
+    pub types: Vec<String>,
+    /// Keep a column out of ClickHouse altogether; repeatable
+    #[arg(long, value_name = "COL", help_heading = SHAPE)]
+    pub exclude: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    /// Replace the table, all at once
+    Overwrite,
+    /// Add what is new
+    Append,
+    /// Keep each key's latest version; read it from TABLE__current
+    Dedup,
+}
+
+impl SyncSpec {
+    pub(crate) fn memory_budget(&self) -> usize {
+        self.memory.unwrap_or(512 << 20)
+    }
+
+    /// Half of the longest wait is the source's, and half is ours.
+    pub(crate) fn half_flush(&self) -> Duration {
+        self.flush_every.unwrap_or(Duration::from_millis(800)) / 2
+    }
+}
+
+impl Choices {
+    /// Fills in what was left out.
+    pub(crate) fn or(&self, remembered: &Self) -> Self {
+        let pick =
+            |list: fn(&Self) -> &Vec<String>| list(if list(self).is_empty() { remembered } else { self }).clone();
+        Self {
+            mode: self.mode.or(remembered.mode),
+            streams: pick(|choices| &choices.streams),
+            skip_streams: pick(|choices| &choices.skip_streams),
+            key: pick(|choices| &choices.key),
+            cursor: pick(|choices| &choices.cursor),
+            order_by: pick(|choices| &choices.order_by),
+            partition_by: pick(|choices| &choices.partition_by),
+            ttl: pick(|choices| &choices.ttl),
+            types: pick(|choices| &choices.types),
+            exclude: pick(|choices| &choices.exclude),
+        }
+    }
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.to_possible_value().expect("no mode is hidden").get_name())
+    }
+}
+
+fn parse_memory(text: &str) -> Result<usize, String> {
+    let bytes =
+        parse_size::Config::new().with_binary().parse_size(text).map_err(|_| "write a size such as 512MB or 2GB")?;
+    usize::try_from(bytes).ok().filter(|bytes| *bytes >= 16 << 20).ok_or_else(|| "the least budget is 16MB".into())
+}

@@ -1,0 +1,187 @@
+//! Fields and the columns that hold them: reading one from the other, and bringing a table up to its fields.
+
+use std::collections::{HashMap, HashSet};
+
+use chferry_clickhouse::sql::{list, literal, name};
+use chferry_clickhouse::{ColumnDefinition, ColumnType, TableDefinition, TableName, type_name};
+use chferry_core::{DataType, Error, Field, Result, Role, Scalar};
+
+use super::{SYSTEM_COLUMNS, naming};
+
+/// Starts the comment of a column whose name is not its field's.
+const FIELD_COMMENT: &str = "chferry field: ";
+
+/// What [`conform`] changed in a definition.
+#[derive(Default)]
+pub(crate) struct Changes {
+    /// Each with the column before it, if any.
+    pub added: Vec<(ColumnDefinition, Option<String>)>,
+    pub retyped: Vec<Retyped>,
+}
+
+pub(crate) struct Retyped {
+    pub column: ColumnDefinition,
+    from: DataType,
+    to: DataType,
+}
+
+/// The column of each field, by the field's name.
+pub(crate) fn column_of_field(table: &TableDefinition) -> HashMap<String, &ColumnDefinition> {
+    source_columns(table).collect()
+}
+
+/// The fields that the table's writable columns stand for.
+pub(crate) fn fields_of(table: &TableDefinition) -> impl Iterator<Item = (Field, &ColumnDefinition)> {
+    source_columns(table).filter_map(|(field, column)| Some((Field::new(field, writable_type(column)?), column)))
+}
+
+fn source_columns(table: &TableDefinition) -> impl Iterator<Item = (String, &ColumnDefinition)> {
+    table.columns.iter().filter(|column| !SYSTEM_COLUMNS.contains(&column.name.as_str())).map(|column| {
+        let renamed = column.comment().and_then(|comment| Some(comment.strip_prefix(FIELD_COMMENT)?.to_owned()));
+        (renamed.unwrap_or_else(|| column.name.clone()), column)
+    })
+}
+
+fn writable_type(column: &ColumnDefinition) -> Option<DataType> {
+    let computed = column.default_kind().is_some_and(|kind| kind != "DEFAULT");
+    ColumnType::parse(&column.type_name).filter(|_| !computed).map(|column_type| column_type.data_type)
+}
+
+/// Gives each field of a known type its column. A field whose type is unknown gets one, as text, only if `insist`.
+/// `spelled` has the types that the user wrote out, by field.
+pub(crate) fn conform(
+    table: &mut TableDefinition,
+    fields: &[Field],
+    spelled: &[(String, String)],
+    insist: impl Fn(&Field) -> bool,
+) -> Result<Changes> {
+    let existing: HashMap<_, _> =
+        column_of_field(table).into_iter().map(|(field, column)| (field, column.clone())).collect();
+    let field_names: HashSet<_> = fields.iter().map(|field| field.name.as_str()).collect();
+    let mut changes = Changes::default();
+    let mut previous = None;
+    for field in fields.iter().filter(|field| field.role != Role::Excluded) {
+        let spelled = spelled.iter().find(|(name, _)| *name == field.name).map(|(_, spelled)| spelled.clone());
+        let wanted = || spelled.unwrap_or_else(|| type_name(field.data_type));
+        if let Some(column) = existing.get(&field.name) {
+            let from = writable_type(column).ok_or_else(|| cannot_write(column, field))?;
+            let scalar = if field.data_type.is_known() { field.data_type.scalar } else { Scalar::String };
+            let to = DataType { scalar, ..field.data_type };
+            if from != to {
+                let column = ColumnDefinition { type_name: wanted(), ..column.clone() };
+                table.columns.iter_mut().filter(|old| old.name == column.name).for_each(|old| *old = column.clone());
+                changes.retyped.push(Retyped { column, from, to });
+            }
+            previous = Some(column.name.clone());
+        } else if field.data_type.is_known() || insist(field) {
+            let is_taken =
+                |name: &str| table.column(name).is_some() || (name != field.name && field_names.contains(name));
+            let mut column = ColumnDefinition::new(naming::column_name(field, is_taken), wanted());
+            if column.name != field.name {
+                column.rest = format!("COMMENT {}", literal(&format!("{FIELD_COMMENT}{}", field.name)));
+            }
+            let after = table.columns.iter().position(|column| Some(&column.name) == previous.as_ref());
+            table.columns.insert(after.map_or(0, |index| index + 1), column.clone());
+            changes.added.push((column.clone(), previous.replace(column.name)));
+        }
+    }
+    Ok(changes)
+}
+
+fn cannot_write(column: &ColumnDefinition, field: &Field) -> Error {
+    Error::usage(format!("chferry cannot write the table's column {}", column.sql()))
+        .with_hint(format!("give the column a plain type, or leave the field out with --exclude '{}'", field.name))
+}
+
+impl Changes {
+    /// Statements that do no harm twice, each short enough for the server.
+    pub fn alter_sql(&self, table: &TableName) -> Vec<String> {
+        let added = self.added.iter().map(|(column, after)| {
+            let place = after.as_ref().map_or_else(|| "FIRST".into(), |after| format!("AFTER {}", name(after)));
+            format!("ADD COLUMN IF NOT EXISTS {} {place}", column.sql())
+        });
+        let retyped = self
+            .retyped
+            .iter()
+            .map(|Retyped { column, .. }| format!("MODIFY COLUMN {} {}", name(&column.name), column.type_name));
+        let actions: Vec<_> = added.chain(retyped).collect();
+        actions.chunks(200).map(|actions| format!("ALTER TABLE {} {}", table.sql(), actions.join(", "))).collect()
+    }
+
+    /// Whether ALTER can do it all, exactly. If not, the rows must be copied into a new table.
+    pub fn can_alter(&self, table: &TableDefinition) -> bool {
+        self.retyped
+            .iter()
+            .all(|change| is_exact_cast(change.from, change.to) && !table.is_in_clause(&change.column.name))
+    }
+}
+
+/// Copies the rows that meet `condition` between two tables of ours, of which `to` may be wider.
+pub(crate) fn copy_sql(
+    from: (&TableName, &TableDefinition),
+    to: (&TableName, &TableDefinition),
+    condition: &str,
+) -> String {
+    let pairs =
+        to.1.columns
+            .iter()
+            .filter(|column| column.is_stored())
+            .filter_map(|new| Some((from.1.column(&new.name)?, new)));
+    let (names, values): (Vec<_>, Vec<_>) = pairs
+        .map(|(old, new)| {
+            let column = name(&new.name);
+            let value = match (ColumnType::parse(&old.type_name), ColumnType::parse(&new.type_name)) {
+                (Some(old), Some(new)) => convert(&column, old.data_type, new.data_type),
+                _ => column.clone(),
+            };
+            (column, value)
+        })
+        .unzip();
+    format!(
+        "INSERT INTO {} ({}) SELECT {} FROM {} WHERE {condition}",
+        to.0.sql(),
+        list(names),
+        list(values),
+        from.0.sql()
+    )
+}
+
+fn is_exact_cast(from: DataType, to: DataType) -> bool {
+    from.array == to.array
+        && match (from.scalar, to.scalar) {
+            (from, to) if from == to => true,
+            (Scalar::Int { .. }, _) | (Scalar::Bool | Scalar::Uuid | Scalar::Date | Scalar::Date32, Scalar::String) => {
+                true
+            }
+            (Scalar::Decimal { .. }, Scalar::Decimal { .. })
+            | (Scalar::DateTime64 { .. }, Scalar::DateTime64 { .. }) => true,
+            _ => false,
+        }
+}
+
+/// The expression that gives `value` the wider type and loses nothing.
+fn convert(value: &str, from: DataType, to: DataType) -> String {
+    let element = |scalar| DataType { array: false, scalar, nullable: true };
+    match (from.array, to.array) {
+        _ if is_exact_cast(from, to) => format!("CAST({value} AS {})", type_name(to)),
+        (true, true) => format!("arrayMap(x -> {}, {value})", convert("x", element(from.scalar), element(to.scalar))),
+        (true, false) if from.scalar.is_number() || from.scalar == Scalar::Bool => {
+            let item = convert("x", element(from.scalar), element(Scalar::String));
+            format!("concat('[', arrayStringConcat(arrayMap(x -> ifNull({item}, 'null'), {value}), ','), ']')")
+        }
+        (true, false) => format!("toJSONString({})", convert(value, from, DataType::array_of(Scalar::String))),
+        // Only a column that has held nothing but nulls becomes an array.
+        (false, true) => "[]".into(),
+        (false, false) => match (from.scalar, to.scalar) {
+            (Scalar::DateTime | Scalar::DateTime64 { .. }, Scalar::String) => {
+                let text = format!("replaceOne(toString({value}, 'UTC'), ' ', 'T')");
+                format!("concat(replaceRegexpOne({text}, '(?:[.]0*|([.][0-9]*[1-9])0*)$', '\\\\1'), 'Z')")
+            }
+            // A cast would go through binary fractions, or the server's time zone.
+            (Scalar::Float32 | Scalar::Float64 | Scalar::Date | Scalar::Date32, _) => {
+                format!("CAST(toString({value}) AS {})", type_name(to))
+            }
+            _ => format!("CAST({value} AS {})", type_name(to)),
+        },
+    }
+}

@@ -1,0 +1,114 @@
+//! The system columns, engines and settings of our tables.
+
+use chferry_clickhouse::sql::{list, literal, name};
+use chferry_clickhouse::{Clause, ColumnDefinition, TableDefinition, TableName};
+
+use super::Companion;
+use crate::Mode;
+
+pub(crate) const STREAM: &str = "__stream";
+pub(crate) const RESCUED: &str = "__rescued";
+pub(crate) const SYNCED_AT: &str = "__synced_at";
+pub(crate) const VERSION: &str = "__version";
+pub(crate) const DELETED: &str = "__deleted";
+pub(crate) const BATCH: &str = "__batch";
+/// With those of history tables, so that a source's field gets the same column in every mode.
+pub(crate) const SYSTEM_COLUMNS: [&str; 8] =
+    [STREAM, RESCUED, SYNCED_AT, VERSION, DELETED, BATCH, "__op", "__source_ts_ms"];
+
+pub(crate) const WINDOW_SETTING: &str = "non_replicated_deduplication_window";
+/// In parts: a block has one for each partition that it touches.
+pub(crate) const WINDOW: u64 = 10_000;
+
+pub(crate) fn system_column(column: &str) -> ColumnDefinition {
+    let (type_name, rest) = match column {
+        STREAM => ("LowCardinality(String)", ""),
+        SYNCED_AT => ("DateTime64(3, 'UTC')", ""),
+        VERSION => ("UInt256", ""),
+        DELETED => ("Bool", ""),
+        BATCH => ("UInt128", "MATERIALIZED 0"),
+        _ => ("String", ""),
+    };
+    ColumnDefinition { rest: rest.into(), ..ColumnDefinition::new(column, type_name) }
+}
+
+/// Whether the table has this system column, as we would have made it.
+pub(crate) fn has_system_column(table: &TableDefinition, column: &str) -> bool {
+    table.column(column).is_some_and(|found| found.type_name == system_column(column).type_name && found.is_stored())
+}
+
+/// A table with nothing but its system columns, and no sort key yet.
+pub(crate) fn empty_table(mode: Mode, shared: bool) -> TableDefinition {
+    let (engine, columns): (_, &[_]) = match mode {
+        Mode::Overwrite => ("MergeTree", &[RESCUED, BATCH]),
+        Mode::Append => ("MergeTree", &[RESCUED, SYNCED_AT, BATCH]),
+        Mode::Dedup => ("ReplacingMergeTree(__version, __deleted)", &[RESCUED, VERSION, DELETED, BATCH]),
+    };
+    let columns = shared.then_some(&STREAM).into_iter().chain(columns).map(|column| system_column(column)).collect();
+    let mut table = TableDefinition { columns, engine: engine.into(), ..TableDefinition::default() };
+    make_durable(&mut table);
+    table
+}
+
+pub(crate) fn rejects_table() -> TableDefinition {
+    let mut table = empty_table(Mode::Append, true);
+    table.columns.retain(|column| column.name != RESCUED);
+    table.columns.splice(..0, ["reason", "position", "record"].map(|column| ColumnDefinition::new(column, "String")));
+    table.clauses.insert(Clause::OrderBy, "tuple()".into());
+    table.comment = Companion::Rejects.comment();
+    table
+}
+
+/// Makes the table honour tokens, and keep acknowledged rows through a power cut. Replicas do both by themselves.
+pub(crate) fn make_durable(table: &mut TableDefinition) {
+    if table.is_merge_tree() && !table.is_replicated() {
+        let settings = [
+            (WINDOW_SETTING, WINDOW),
+            ("fsync_after_insert", 1),
+            ("fsync_part_directory", 1),
+            ("min_rows_to_fsync_after_merge", 1),
+        ];
+        for (setting, value) in settings {
+            if table.setting(setting).unwrap_or(0) == 0 {
+                table.settings.insert(setting.into(), value.to_string());
+            }
+        }
+    }
+}
+
+/// How many of its latest parts' tokens the table remembers.
+pub(crate) fn token_window(table: &TableDefinition) -> u64 {
+    if table.is_replicated() {
+        // The smallest default of the releases that we support.
+        table.setting("replicated_deduplication_window").unwrap_or(1000)
+    } else {
+        table.setting(WINDOW_SETTING).unwrap_or(0)
+    }
+}
+
+pub(crate) fn current_view_columns(table: &TableDefinition) -> impl Iterator<Item = &ColumnDefinition> {
+    let is_shown =
+        |column: &&ColumnDefinition| column.name == STREAM || !SYSTEM_COLUMNS.contains(&column.name.as_str());
+    table.columns.iter().filter(is_shown).filter(|column| column.default_kind() != Some("EPHEMERAL"))
+}
+
+pub(crate) fn current_view_sql(table: &TableName, definition: &TableDefinition) -> String {
+    format!(
+        "CREATE OR REPLACE VIEW {}\nAS (SELECT {} FROM {} FINAL WHERE NOT {DELETED})\nCOMMENT {}",
+        table.with_suffix(Companion::Current.suffix()).sql(),
+        list(current_view_columns(definition).map(|column| name(&column.name))),
+        table.sql(),
+        literal(&Companion::Current.comment())
+    )
+}
+
+/// `__version`, little-endian. From the top: a generation (32 bits), the source's position or cursor (128), the
+/// order of arrival (64) and a repair counter (32). A dedup table is rebuilt whole, so its generation is always zero.
+pub(crate) fn version(position: u128, arrival: u64) -> [u8; 32] {
+    let mut bytes = [0; 32];
+    bytes[4..12].copy_from_slice(&arrival.to_le_bytes());
+    bytes[12..28].copy_from_slice(&position.to_le_bytes());
+    bytes
+}
+
+pub(crate) const ARRIVAL_SQL: &str = "toUInt64(bitShiftRight(__version, 32))";

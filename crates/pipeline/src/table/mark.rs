@@ -1,0 +1,86 @@
+//! The comment by which we know our tables. It travels with the data through a swap.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use chferry_clickhouse::TableInfo;
+
+use crate::Mode;
+use crate::state::{BatchId, Writer};
+
+/// The number is the version of the tables' format: their system columns and this comment.
+const PREFIX: &str = "chferry/1 ";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Mark {
+    pub sync: String,
+    pub generation: u64,
+    /// The `__batch` at which the build started, in hex: no two builds share it.
+    pub build: String,
+    pub mode: Mode,
+    pub key: Vec<String>,
+    pub arrangement: Arrangement,
+}
+
+/// The clauses that the user asked for, as SQL.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Arrangement {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub order_by: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub partition_by: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ttl: Option<String>,
+}
+
+/// What stands beside a table, under the table's name and a suffix.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Companion {
+    Current,
+    Rejects,
+    Previous,
+}
+
+impl Mark {
+    pub fn of(table: &TableInfo) -> Option<Self> {
+        parse(&table.definition.comment)
+    }
+
+    pub fn comment(&self) -> String {
+        render(self)
+    }
+}
+
+impl Companion {
+    pub const ALL: [Self; 3] = [Self::Current, Self::Rejects, Self::Previous];
+
+    pub fn suffix(self) -> &'static str {
+        match self {
+            Self::Current => "__current",
+            Self::Rejects => "__rejects",
+            Self::Previous => "__previous",
+        }
+    }
+
+    pub fn comment(self) -> String {
+        render(&self)
+    }
+
+    /// Whether we made `table` for this purpose, and may replace it.
+    pub fn is(self, table: &TableInfo) -> bool {
+        parse(&table.definition.comment) == Some(self)
+    }
+}
+
+fn render(value: &impl Serialize) -> String {
+    format!("{PREFIX}{}", serde_json::to_string(value).expect("marks are plain data"))
+}
+
+fn parse<T: DeserializeOwned>(comment: &str) -> Option<T> {
+    serde_json::from_str(comment.strip_prefix(PREFIX)?).ok()
+}
+
+pub(crate) fn build_id(writer: &Writer, start: BatchId) -> String {
+    format!("{:032x}", start.value(writer.sync_id))
+}

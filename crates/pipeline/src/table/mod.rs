@@ -1,0 +1,13 @@
+//! Our tables: their names, columns and comments, and how one is built, widened and published.
+
+mod columns;
+mod layout;
+mod mark;
+pub(crate) mod naming;
+mod publish;
+pub(crate) mod staging;
+
+pub(crate) use columns::{column_of_field, conform, copy_sql, fields_of};
+pub(crate) use layout::*;
+pub(crate) use mark::{Arrangement, Companion, Mark, build_id};
+pub(crate) use publish::{Permits, drop_companion, ensure_current_view, publish, refuse_views, retire};

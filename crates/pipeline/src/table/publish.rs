@@ -1,0 +1,119 @@
+//! Swapping a finished build in, and what stands beside a published table.
+
+use chferry_clickhouse::sql::{list, literal};
+use chferry_clickhouse::{TableDefinition, TableInfo, TableName, Verdict, Wait};
+use chferry_core::{Error, Report, Result};
+
+use super::{Companion, Mark, current_view_columns, current_view_sql, staging};
+use crate::Mode;
+use crate::failpoint::Failpoint;
+use crate::server::Server;
+use crate::state::Writer;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Permits {
+    pub replace: bool,
+    pub allow_empty: bool,
+    pub ignore_views: bool,
+}
+
+/// Makes `staging` the table that readers see, in one step, and gets rid of the one before.
+pub(crate) fn publish(
+    writer: &Writer,
+    mut staging: TableName,
+    table: &TableName,
+    mark: &Mark,
+    permits: Permits,
+) -> Result<()> {
+    let server = &writer.server;
+    Failpoint::BeforeSwap.pass();
+    let replaced = server.persist(|| {
+        let live = server.table(table)?;
+        let live_mark = live.as_ref().and_then(Mark::of);
+        if live_mark.as_ref().is_some_and(|live| live.build == mark.build) {
+            return Ok(true);
+        }
+        let sql = match &live {
+            None => format!("RENAME TABLE {} TO {}", staging.sql(), table.sql()),
+            Some(_) if !permits.replace && live_mark.is_none_or(|live| live.sync != mark.sync) => {
+                return Err(Error::new(format!("someone else created {table} during this run"))
+                    .with_hint("run again")
+                    .into());
+            }
+            Some(live) => {
+                refuse_views(live, permits)?;
+                format!("EXCHANGE TABLES {} AND {}", staging.sql(), table.sql())
+            }
+        };
+        writer.verify()?;
+        server.client.execute(&sql, &server.query_id(), Wait::Briefly).map(|()| live.is_some()).or_else(|error| {
+            // A second swap would bring the old rows back. Once this one can no longer happen, the comment tells.
+            if error.verdict() == Verdict::Retry {
+                staging = staging::fence(writer, &staging, table)?;
+            }
+            Err(error.into())
+        })
+    })?;
+    Failpoint::AfterSwap.pass();
+    if replaced { retire(server, &staging, table) } else { Ok(()) }
+}
+
+pub(crate) fn refuse_views(table: &TableInfo, permits: Permits) -> Result<()> {
+    if table.views.is_empty() || permits.ignore_views {
+        return Ok(());
+    }
+    let views = list(table.views.iter().map(TableName::to_string));
+    Err(Error::usage(format!(
+        "{} feeds the materialized view {views}, which would not see the rows that replace it",
+        table.name
+    ))
+    .with_hint("add --ignore-views to replace it all the same, and refill the view's target yourself"))
+}
+
+/// Drops the table that a swap left under the name `old`, or keeps it if the new one has lost over half of its rows.
+pub(crate) fn retire(server: &Server, old: &TableName, table: &TableName) -> Result<()> {
+    let previous = table.with_suffix(Companion::Previous.suffix());
+    let found = server.tables(&[old.clone(), table.clone(), previous.clone()])?;
+    let [old, new, earlier] = [old, table, &previous].map(|name| found.iter().find(|info| info.name == *name));
+    let (Some(old), Some(new)) = (old, new) else { return Ok(()) };
+    let name_is_free = match earlier {
+        Some(earlier) if Companion::Previous.is(earlier) => server.drop_table(&previous).map(|()| true)?,
+        other => other.is_none(),
+    };
+    let (before, after) = (old.rows.unwrap_or(0), new.rows.unwrap_or(0));
+    // A dedup table's count includes versions that merges have yet to remove.
+    let comparable = Mark::of(old).is_none_or(|mark| mark.mode != Mode::Dedup);
+    if after * 2 >= before || !comparable {
+        return server.drop_table(&old.name);
+    }
+    let kept = if name_is_free { previous } else { previous.with_suffix(&format!("_{:08x}", fastrand::u32(..))) };
+    let comment = literal(&Companion::Previous.comment());
+    server.execute(&format!("ALTER TABLE {} MODIFY COMMENT {comment}", old.name.sql()), Wait::Briefly)?;
+    server.rename(&old.name, &kept)?;
+    let warning =
+        format!("{table} went from {before} rows to {after}; the old rows are in {kept} until the next overwrite");
+    server.context.report(Report::Warning(&warning));
+    Ok(())
+}
+
+/// A view keeps the columns and types that it was made with, so it is made anew whenever the table's differ.
+pub(crate) fn ensure_current_view(
+    server: &Server,
+    table: &TableName,
+    definition: &TableDefinition,
+    view: Option<&TableInfo>,
+) -> Result<()> {
+    let wanted = current_view_columns(definition).map(|column| (&column.name, &column.type_name));
+    if view
+        .is_some_and(|view| view.definition.columns.iter().map(|column| (&column.name, &column.type_name)).eq(wanted))
+    {
+        return Ok(());
+    }
+    server.execute(&current_view_sql(table, definition), Wait::Briefly)
+}
+
+/// Leaves alone a table that merely has the companion's name.
+pub(crate) fn drop_companion(server: &Server, table: &TableName, companion: Companion) -> Result<()> {
+    let found = server.table(&table.with_suffix(companion.suffix()))?;
+    found.filter(|found| companion.is(found)).map_or(Ok(()), |found| server.drop_table(&found.name))
+}
