@@ -16,6 +16,9 @@ use crate::process::Process;
 use crate::secrets::Secrets;
 use crate::spec::Spec;
 
+/// Only something that has left the connector's process group can keep its output open after the kill.
+const DRAIN_LIMIT: Duration = Duration::from_secs(1);
+
 pub struct Connector {
     pub program: Program,
     pub cache: PathBuf,
@@ -57,13 +60,12 @@ impl Connector {
         let config = self.config.as_ref().map(|config| ("config", &config.values));
         let inputs: Vec<_> = config.into_iter().chain(inputs.iter().copied()).collect();
         let process = self.program.start(command, &inputs, &self.cache)?;
-        let mut running =
-            Running { connector: self, command, journal, process, lines: Lines::default(), silence: Duration::ZERO };
+        let (lines, silence) = (Lines::default(), Duration::ZERO);
+        let mut running = Running { connector: self, command, journal, process, lines, silence, cut_short: None };
         let consumed = consume(&mut running);
-        let timed_out = running.has_timed_out();
         running.end()?;
         match (consumed, running.process.status()) {
-            (Err(error), _) => Err(Failure { error, cause: if timed_out { Cause::Unknown } else { Cause::Lasting } }),
+            (Err(error), _) => Err(Failure { error, cause: running.cut_short.unwrap_or(Cause::Lasting) }),
             (Ok(()), Some(status)) if !status.success() => {
                 let failure = journal.explain_exit(command, status);
                 Err(Failure { error: running.connector.program.add_hint(failure.error, status), ..failure })
@@ -95,19 +97,23 @@ pub struct Running<'a> {
     lines: Lines,
     /// Only time spent waiting for the connector counts, and none spent waiting for the destination.
     silence: Duration,
+    cut_short: Option<Cause>,
 }
 
 impl Feed for Running<'_> {
     fn next(&mut self, chunk: &mut Chunk, alive: bool) -> Result<Arrival> {
         if self.journal.context.stop.is_requested() {
+            self.cut_short = Some(Cause::Stopped);
             return Err(Error::interrupted());
         }
         if alive {
             self.silence = Duration::ZERO;
         }
-        if self.has_timed_out() {
+        let limit = self.connector.options.silence_limit();
+        if self.silence > limit {
+            self.cut_short = Some(Cause::Unknown);
             let awaited = if self.command == "read" { "neither a record nor a state" } else { "no answer" };
-            let limit = humantime::format_duration(self.connector.options.silence_limit());
+            let limit = humantime::format_duration(limit);
             return Err(Error::new(format!("the connector's `{}` gave {awaited} for {limit}", self.command))
                 .with_hint("if it is only slow, raise --connector-timeout; --verbose shows its log"));
         }
@@ -121,13 +127,13 @@ impl Feed for Running<'_> {
 }
 
 impl Running<'_> {
-    fn has_timed_out(&self) -> bool {
-        self.silence > self.connector.options.silence_limit()
-    }
-
     fn save_configs(&mut self, chunk: &Chunk) -> Result<()> {
         for line in chunk.lines_with(CONFIG_MARK) {
-            let mut message = serde_json::from_slice::<Value>(&chunk.bytes()[line]).unwrap_or_default();
+            let text = &chunk.bytes()[line];
+            let mut message = serde_json::from_slice::<Value>(text).unwrap_or_default();
+            if message.is_null() && memchr::memmem::find(text, b"\"CONTROL\"").is_some() {
+                self.journal.warn("the connector sent a new config that is not valid JSON, so it was not saved");
+            }
             if message["type"] == "CONTROL"
                 && let Some(sent) = message.pointer_mut("/control/connectorConfig/config")
             {
@@ -141,7 +147,10 @@ impl Running<'_> {
     fn end(&mut self) -> Result<()> {
         self.process.kill();
         let mut chunk = Chunk::default();
-        while let Ok(Arrival::Bytes(_)) = self.lines.next(&mut self.process, &mut chunk) {
+        let deadline = Instant::now() + DRAIN_LIMIT;
+        while Instant::now() < deadline
+            && self.lines.next(&mut self.process, &mut chunk).is_ok_and(|arrival| arrival != Arrival::End)
+        {
             self.save_configs(&chunk)?;
         }
         self.journal.stderr(&self.process.take_last_errors());

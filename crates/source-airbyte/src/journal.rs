@@ -30,6 +30,8 @@ pub enum Cause {
     Transient,
     /// It crashed, fell silent, or does not know.
     Unknown,
+    /// A stop was requested.
+    Stopped,
     /// It was not the connector's doing, or another try would end the same way.
     Lasting,
 }
@@ -131,7 +133,7 @@ impl Journal {
         let hint = match failure.cause {
             Cause::Config => "correct the file given to --config",
             Cause::Transient => "run the same command again later",
-            Cause::Unknown | Cause::Lasting => "run again with --verbose to see the connector's log",
+            _ => "run again with --verbose to see the connector's log",
         };
         Failure { error: failure.error.with_hint(hint), ..failure }
     }

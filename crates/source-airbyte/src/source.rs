@@ -163,7 +163,7 @@ fn fetch_spec(connector: &mut Connector, context: &Context) -> Result<Option<Spe
             files::replace(&spec_path(connector), schema.to_string().as_bytes())?;
             Ok(Some(Spec(schema)))
         }
-        Err(failure) if failure.cause == Cause::Lasting => Err(failure.error),
+        Err(failure) if matches!(failure.cause, Cause::Stopped | Cause::Lasting) => Err(failure.error),
         Err(failure) => {
             context.report(Report::Detail(&failure.error.to_string()));
             Ok(None)

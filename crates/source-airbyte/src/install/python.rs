@@ -63,7 +63,7 @@ pub fn environment(installer: &Installer<'_>, package: &str, wanted: &str) -> Re
             },
             Err(problem) => problem,
         };
-        first_problem = first_problem.or(problem);
+        first_problem = first_problem.or(problem.map(|said| format!("on Python {python}: {said}")));
     }
     Err(Error::new(format!("could not install {requirement}"))
         .with_cause(first_problem.unwrap_or_else(|| "no release of it runs on Python 3.10 to 3.13".to_owned()))
@@ -81,9 +81,11 @@ struct Resolved {
 fn resolve(installer: &Installer<'_>, package: &str, requirement: &str, python: &str) -> Attempt<Resolved> {
     let guard = Guard::new(installer.cache)?;
     fs_err::write(guard.folder().join("wanted.in"), requirement)?;
-    let arguments =
-        ["pip", "compile", "--quiet", "--no-header", "--no-annotate", "--python-version", python, "wanted.in"];
-    Ok(uv(installer, guard, &arguments.map(OsStr::new))?.and_then(|pins| {
+    let arguments = ["pip", "compile", "--quiet", "--no-header", "--no-annotate", "--python-version", python];
+    // Any Python can resolve for another, so a mistyped name need not download them all.
+    let frugal = (python != PYTHONS[0]).then_some("--no-python-downloads");
+    let arguments: Vec<_> = arguments.into_iter().chain(frugal).chain(["wanted.in"]).map(OsStr::new).collect();
+    Ok(uv(installer, guard, &arguments)?.and_then(|pins| {
         let version_of = |wanted: &str| {
             let mut pins = pins.lines().filter_map(|line| line.trim().split_once("=="));
             pins.find(|(name, _)| package_name(name) == wanted).map(|(_, version)| version)

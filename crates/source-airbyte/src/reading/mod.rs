@@ -43,7 +43,8 @@ pub fn read(
                 (failures, has_worked) = (0, true);
                 poll_every
             }
-            Err(failure) if failure.error.message() == Error::interrupted().message() => return Ok(()),
+            // The signal that stops us may have reached the connector first.
+            Err(failure) if failure.cause != Cause::Lasting && context.stop.is_requested() => return Ok(()),
             Err(Failure { error, cause }) => {
                 failures += 1;
                 let may_pass =
@@ -141,22 +142,29 @@ impl<'a> Reading<'a> {
         let interpreter = Interpreter { targets: &targets, paces, secrets: &journal.secrets };
         let interpret = &|state: &Value| interpreter.interpret(state);
         let reader = Reader { targets: &targets, interpret, workers: self.plan.workers, memory: self.plan.memory };
-        connector.run("read", &inputs, journal, |running| {
+        let mut refusal = None;
+        let ran = connector.run("read", &inputs, journal, |running| {
             reader.read(running, |event| {
-                match event {
-                    Event::Batch(stream, batch) => self.holdback.add(stream, batch)?,
-                    Event::Advance(advance) => self.advance(advance)?,
-                    Event::UnreadableState => journal.warn("ignored a STATE message that is not valid JSON"),
-                    Event::Changed { stream, values } => remarks.note_changes(stream, values),
-                    Event::Other(line) => {
-                        if let Some(message) = journal.stdout_line(line) {
-                            remarks.note_trace(&message["trace"], &targets, journal);
-                        }
-                    }
-                }
-                Ok(())
+                self.handle(event, &targets, remarks).inspect_err(|error| refusal = Some(error.clone()))
             })
-        })
+        });
+        // Whatever else went wrong meanwhile, an error of the output is never retried.
+        refusal.map_or(ran, |error| Err(error.into()))
+    }
+
+    fn handle(&mut self, event: Event<'_>, targets: &Targets, remarks: &mut Remarks) -> Result<()> {
+        match event {
+            Event::Batch(stream, batch) => self.holdback.add(stream, batch)?,
+            Event::Advance(advance) => self.advance(advance)?,
+            Event::UnreadableState => self.journal.warn("ignored a STATE message that is not valid JSON"),
+            Event::Changed { stream, values } => remarks.note_changes(stream, values),
+            Event::Other(line) => {
+                if let Some(message) = self.journal.stdout_line(line) {
+                    remarks.note_trace(&message["trace"], targets, self.journal);
+                }
+            }
+        }
+        Ok(())
     }
 
     fn targets(&self, streams: &[usize]) -> Targets {

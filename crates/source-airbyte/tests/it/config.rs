@@ -87,6 +87,7 @@ fn secrets_are_masked_in_logs_traces_and_errors() {
     assert!(!shown.contains("hush"), "{shown}");
     assert_has(&shown, "acme ?c=****");
     assert_has(&shown, "about ****: ****");
+    assert_has(&shown, "not valid JSON, so it was not saved");
 }
 
 #[test]
