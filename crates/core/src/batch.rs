@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Column, Schema};
+use crate::{Change, Changes, Column, Schema, Unchanged};
 
 #[derive(Clone, Debug)]
 pub struct Batch {
@@ -15,6 +15,9 @@ pub struct Batch {
     pub rescued_values: u64,
     /// The rows, in rising order, that say their key was deleted at the source.
     pub deleted: Vec<usize>,
+    pub changes: Changes,
+    /// In the order of their rows.
+    pub unchanged: Vec<Unchanged>,
     pub rejects: Vec<Reject>,
 }
 
@@ -38,6 +41,7 @@ impl Batch {
             .rejects
             .iter()
             .map(|reject| size_of::<Reject>() + reject.reason.len() + reject.position.len() + reject.record.len());
-        cells.chain(rejects).sum::<usize>() + self.rescued.as_ref().map_or(self.rows, Column::size)
+        let changes = if self.changes == Changes::Unknown { 0 } else { self.rows * size_of::<Change>() };
+        cells.chain(rejects).sum::<usize>() + changes + self.rescued.as_ref().map_or(self.rows, Column::size)
     }
 }

@@ -4,6 +4,7 @@
 //! an [`Error`] only where a stated limit is passed.
 
 mod batch;
+mod change;
 mod column;
 mod context;
 mod error;
@@ -19,6 +20,7 @@ mod types;
 pub mod value;
 
 pub use batch::{Batch, Reject};
+pub use change::{Change, Changes, Operation, Unchanged};
 pub use column::{Column, write_string, write_varint};
 pub use context::{Context, Report, Reporter, Stop};
 pub use error::{Error, ErrorKind, Explain, Result};

@@ -59,6 +59,26 @@ impl Shape {
         fields.map(|(field, evidence)| Field { evidence: *evidence, ..field.clone() }).collect()
     }
 
+    /// Adds a column that the source has gained since discovery. It is Nullable, since earlier rows lack it. A field
+    /// that has a type already keeps it.
+    pub fn declare(&self, name: &str, data_type: DataType) -> Result<()> {
+        let state = &mut *self.0.lock();
+        let mut schema = Schema::clone(&state.schema);
+        let data_type = DataType { nullable: true, ..data_type };
+        match schema.position(name).map(|index| &mut schema.fields[index]) {
+            Some(field) if field.data_type.is_known() => return Ok(()),
+            Some(field) => field.data_type = data_type,
+            None if state.evidence.len() == limits::FIELDS => return Err(limits::too_many_fields()),
+            None => {
+                schema.fields.push(Field::new(name, data_type));
+                state.evidence.push(Evidence::default());
+                state.has_values.push(false);
+            }
+        }
+        state.schema = Arc::new(schema);
+        Ok(())
+    }
+
     /// Whether a field that has given values has since become text. Those values would be kept, but spelled our way
     /// (`1.10` as `1.1`); a source that can read them again should [restart](crate::source::Output::restart).
     pub fn is_spelling_lost(&self) -> bool {

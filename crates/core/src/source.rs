@@ -9,14 +9,18 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::{Batch, Context, Field, Result, Shape};
+use crate::{Batch, Change, Context, Field, Result, Shape};
 
 pub trait Source: Send {
     /// What names this source from run to run, without any secret: an absolute path, or a connector and the path of
     /// its config. It does no slow work.
     fn address(&self) -> String;
 
-    /// Receives what [`Self::memory`] gave in the last run of this sync. It comes before any call but `address`.
+    /// Receives a text that tells this sync from every other, on any destination, and is the same on every run: a
+    /// name for what the sync holds at the source can be made from it. It comes before `recall`.
+    fn identify(&mut self, _sync: &str) {}
+
+    /// Receives what [`Self::memory`] gave in the last run of this sync. It comes before discovery.
     fn recall(&mut self, _memory: &Value) {}
 
     /// What later runs must repeat, such as a connector's version or a file's dialect. It is asked for after
@@ -60,10 +64,22 @@ pub struct Stream {
     pub incremental: bool,
     /// Whether a second read would give the same records again. False for standard input.
     pub repeatable: bool,
+    pub updates: Updates,
     /// Left out unless it is named.
     pub system: bool,
     pub estimated_rows: Option<u64>,
     pub estimated_bytes: Option<u64>,
+}
+
+/// Whether a stream's rows can be updates and deletes of earlier ones, which only a keyed table makes sense of.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Updates {
+    #[default]
+    Unknown,
+    /// A table with a log: when it is followed, or asked for what is new without a cursor.
+    FromLog,
+    /// Its records are change events.
+    Always,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -129,6 +145,14 @@ pub trait Output: Sync {
     /// cannot promise this gives no checkpoint. Rows reach a live table only once a checkpoint or completion covers
     /// them. Checkpoints are cheap, and only some are stored: give one after every batch if you can.
     fn checkpoint(&self, checkpoint: Checkpoint) -> Result<()>;
+
+    /// Says that every row below this change's position and order is gone from the stream. Rows above it stay, also
+    /// those given already: so this, after a new snapshot and at a place just below its rows, removes what it lacks.
+    /// It takes effect with the checkpoint that covers it.
+    fn truncate(&self, stream: usize, change: Change) -> Result<()>;
+
+    /// Tells the user that the tables may differ from the source, and what to do. The run goes on, and exits with 3.
+    fn ask_attention(&self, message: String);
 
     /// Withdraws all that the stream has given, in this run and in the interrupted ones that it goes on from.
     fn restart(&self, stream: usize) -> Result<()>;

@@ -3,6 +3,7 @@
 mod from_json;
 mod rejects;
 mod slot;
+mod typed;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use crate::shape::Finding;
 use crate::{
     Batch, Column, DataType, Evidence, Field, Reject, Result, Role, Scalar, Schema, Shape, ShapeRules, limits,
 };
+use crate::{Change, Changes, Unchanged};
 pub use rejects::Record;
 use slot::Slot;
 
@@ -40,6 +42,8 @@ pub struct Rows {
     rescued: Column,
     rescued_values: u64,
     deleted: Vec<usize>,
+    changes: Vec<Change>,
+    unchanged: Vec<Unchanged>,
     rejects: Vec<Reject>,
     scratch: Vec<u8>,
 }
@@ -80,6 +84,8 @@ impl Rows {
             rescued: Column::new(DataType::not_null(Scalar::String)),
             rescued_values: 0,
             deleted: Vec::new(),
+            changes: Vec::new(),
+            unchanged: Vec::new(),
             rejects: Vec::new(),
             scratch: Vec::new(),
         };
@@ -129,6 +135,8 @@ impl Rows {
         self.rescued.truncate(0, 0);
         (self.rows, self.rescued_values, self.row) = (0, 0, RowNotes::default());
         self.deleted.clear();
+        self.changes.clear();
+        self.unchanged.clear();
         self.rejects.clear();
     }
 
@@ -218,6 +226,8 @@ impl Rows {
         for slot in self.slots.iter_mut().filter(|slot| slot.column.rows > self.rows) {
             slot.column.truncate(self.rows, slot.row_start);
         }
+        self.changes.truncate(self.rows);
+        self.unchanged.truncate(self.unchanged.partition_point(|cell| cell.row < self.rows));
         self.row = RowNotes::default();
     }
 
@@ -248,6 +258,8 @@ impl Rows {
             rescued: finish(&mut self.rescued),
             rescued_values: self.rescued_values,
             deleted: std::mem::take(&mut self.deleted),
+            changes: if self.changes.is_empty() { Changes::Unknown } else { Changes::PerRow(self.changes.clone()) },
+            unchanged: std::mem::take(&mut self.unchanged),
             rejects: std::mem::take(&mut self.rejects),
         }))
     }

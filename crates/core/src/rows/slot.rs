@@ -143,7 +143,7 @@ impl Slot {
     }
 
     #[inline(always)]
-    fn write_moment(&mut self, moment: Moment) -> bool {
+    pub fn write_moment(&mut self, moment: Moment) -> bool {
         self.evidence.note_moment(moment);
         let ticks = moment.ticks(self.scalar(), self.time_range).map(i64::to_le_bytes);
         match self.scalar() {

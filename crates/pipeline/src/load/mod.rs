@@ -102,6 +102,14 @@ impl Output for Intake<'_, '_> {
         self.loader.lock().guard(|loader| loader.checkpoint(checkpoint))
     }
 
+    fn truncate(&self, _stream: usize, _change: chferry_core::Change) -> Result<()> {
+        Err(chferry_core::Error::new("truncates are not handled"))
+    }
+
+    fn ask_attention(&self, message: String) {
+        self.context.report(Report::Warning(&message));
+    }
+
     fn restart(&self, stream: usize) -> Result<()> {
         self.loader.lock().guard(|loader| loader.restart(stream))
     }

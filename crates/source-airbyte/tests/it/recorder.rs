@@ -30,6 +30,14 @@ impl Output for Recorder {
         self.keep(Given::Checkpoint(checkpoint.streams, checkpoint.shared_position))
     }
 
+    fn truncate(&self, _stream: usize, _change: chferry_core::Change) -> Result<()> {
+        panic!("connectors send no truncates")
+    }
+
+    fn ask_attention(&self, message: String) {
+        panic!("unexpected: {message}")
+    }
+
     fn restart(&self, stream: usize) -> Result<()> {
         self.keep(Given::Restart(stream))
     }

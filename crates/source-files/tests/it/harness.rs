@@ -214,6 +214,14 @@ impl Output for Sync {
         Ok(())
     }
 
+    fn truncate(&self, _stream: usize, _change: chferry_core::Change) -> Result<()> {
+        panic!("plain files have no truncates")
+    }
+
+    fn ask_attention(&self, message: String) {
+        panic!("unexpected: {message}")
+    }
+
     fn restart(&self, _stream: usize) -> Result<()> {
         let seen = &mut *self.seen.lock();
         assert!(self.can_restart && !seen.is_complete);
