@@ -31,9 +31,9 @@ pub struct Chunker {
 impl Chunker {
     pub fn open(origin: &Origin, name: &str, pace: Pace, session: &Session<'_>) -> Result<Self> {
         let mut intake = Intake::open(origin, name, None, pace, session)?;
-        let document = Document::sniff(origin, &mut intake, usize::MAX, session)?;
+        let document = Document::sniff(origin, &mut intake, session)?;
         if let Some(Document { layout: Layout::Table(table), .. }) = &document {
-            table.header.warn_of_title(name, session);
+            table.header.warn_of_doubts(name, session);
         }
         Self::at_first_record(intake, document.map(Arc::new), session)
     }
@@ -84,12 +84,18 @@ impl Chunker {
 
     pub fn progress(&self) -> Progress {
         let (length, hash) = self.intake.taken();
+        let read = (length + self.open_record.map_or(0, |Extent(length, _)| length)) as usize;
         // Until a record has been read, a later look at more of the file may find a better header.
-        if self.open_record.is_none() && self.document.as_ref().is_none_or(|known| length <= known.preamble() as u64) {
+        let Some(document) = self.document.as_ref().filter(|document| read > document.preamble()) else {
             return Progress::default();
+        };
+        Progress {
+            taken: Extent(length, hash),
+            lines: self.lines,
+            open_record: self.open_record,
+            encoding: self.intake.encoding().map(|encoding| encoding.name().into()),
+            recipe: Some(document.recipe.within(read)),
         }
-        let encoding = self.intake.encoding().map(|encoding| encoding.name().into());
-        Progress { taken: Extent(length, hash), lines: self.lines, open_record: self.open_record, encoding }
     }
 
     /// Fills `chunk` with about `size` bytes of records. It may get none at a pause and at the end.

@@ -1,8 +1,8 @@
 //! From a cell as it is written to its value.
 
-use wide::u8x16;
+use crate::masks::{BLOCK, Block};
 
-const LANE: usize = 16;
+const SHORT_RUN: usize = 16;
 
 #[derive(Clone, Copy, Default)]
 pub struct Style {
@@ -48,30 +48,41 @@ fn unquote<'a>(inner: &'a [u8], scratch: &'a mut Vec<u8>) -> Option<&'a [u8]> {
     if memchr::memchr(b'"', inner).is_none() {
         return Some(inner);
     }
-    // Copying whole lanes, in and out, needs room past both ends.
-    let room = inner.len() + LANE;
+    // Runs between quotes are short, and copying a fixed length is far cheaper than a call. It needs room past both
+    // the input and the output.
+    let room = inner.len() + BLOCK;
     if scratch.len() < 2 * room {
         scratch.resize(2 * room, 0);
     }
     let (output, input) = scratch.split_at_mut(room);
     input[..inner.len()].copy_from_slice(inner);
-    input[inner.len()..][..LANE].fill(0);
     let (mut read, mut written) = (0, 0);
     while read < inner.len() {
-        let lane = *input[read..].first_chunk::<LANE>()?;
-        output[written..][..LANE].copy_from_slice(&lane);
-        let quotes = u8x16::from(lane).simd_eq(u8x16::splat(b'"')).to_bitmask();
-        if quotes == 0 {
-            (read, written) = (read + LANE, written + LANE);
-        } else {
-            let length = quotes.trailing_zeros() as usize + 1;
-            if input[read + length] != b'"' {
+        let (start, end) = (read, inner.len().min(read + BLOCK));
+        let mut quotes = Block::load(&input[start..]).mask(b'"') & u64::MAX >> (BLOCK - (end - start));
+        let mut copy_up_to = |read: usize, end: usize| {
+            output[written..][..SHORT_RUN].copy_from_slice(&input[read..][..SHORT_RUN]);
+            if end - read > SHORT_RUN {
+                output[written..][..BLOCK].copy_from_slice(&input[read..][..BLOCK]);
+            }
+            written += end - read;
+        };
+        while quotes != 0 {
+            let second = start + quotes.trailing_zeros() as usize + 1;
+            if inner.get(second) != Some(&b'"') {
                 return None;
             }
-            (read, written) = (read + length + 1, written + length);
+            copy_up_to(read, second);
+            read = second + 1;
+            quotes &= quotes - 1;
+            quotes &= quotes.wrapping_sub(1);
+        }
+        if read < end {
+            copy_up_to(read, end);
+            read = end;
         }
     }
-    Some(&output[..written - (read - inner.len())])
+    Some(&output[..written])
 }
 
 /// An escape that no database writes keeps its backslash.

@@ -100,6 +100,7 @@ impl<'a> Decoder<'a> {
         if self.habits.doubts_backslashes && memchr::memchr(b'\\', text).is_some() {
             return Err(Question::Backslashes);
         }
+        let doubts_quotes = self.table.syntax.delimiter == b'\t' && self.session.options.escapes.is_none();
         for number in from..index.len() {
             if self.rows.is_full() {
                 return Ok(Some(number));
@@ -107,6 +108,9 @@ impl<'a> Decoder<'a> {
             let row = index.row(number, text);
             if self.is_usual(row) || self.admit(row) {
                 self.push_row(row)?;
+                if doubts_quotes {
+                    self.warn_if_joined(row);
+                }
                 if number + 1 == index.len() {
                     self.warn_if_totals(row);
                 }
@@ -153,6 +157,18 @@ impl<'a> Decoder<'a> {
         };
         self.rows.reject(reason, position(), Record::Text(row.text));
         false
+    }
+
+    /// Where a writer never quotes, a cell that starts with a quote and a later one that ends with one look like a
+    /// single cell. Each line of it then has the tabs of a whole row.
+    fn warn_if_joined(&self, row: Row<'_>) {
+        let is_whole_row = |line: &[u8]| memchr::memchr_iter(b'\t', line).count() + 1 == self.targets.len();
+        if memchr::memchr(b'\n', row.text).is_some() && row.text.split(|byte| *byte == b'\n').all(is_whole_row) {
+            let position = self.records.position_at(row.start);
+            let message =
+                format!("{position}: quotes join lines that look like rows; if they are, give --escapes none");
+            self.session.warn("rows that quotes may have joined", message);
+        }
     }
 
     fn warn_if_totals(&self, last: Row<'_>) {

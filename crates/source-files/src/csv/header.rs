@@ -25,6 +25,8 @@ pub struct Header {
     pub preamble: usize,
     /// What was skipped above the header without being asked for, and the header's line.
     title: Option<(String, u64)>,
+    /// The first row, if it looks like the rest of a header.
+    units_line: Option<u64>,
 }
 
 pub struct Column {
@@ -59,9 +61,16 @@ impl Header {
         }
 
         let names = row.cells().map(|(_, cell)| grid.style().text(cell).trim().to_owned());
-        let columns = unique_columns(names.map(|name| if options.no_header { None } else { Some(name) }).collect());
+        let mut columns = unique_columns(names.map(|name| if options.no_header { None } else { Some(name) }).collect());
         let required = columns.iter().rposition(|column| !column.is_optional).map_or(1, |last| last + 1);
         let mut below = grid.filled_rows().filter(|below| below.start > row.start).peekable();
+        // An unnamed column with values, such as the index that pandas writes, keeps its place among the others.
+        if columns[..required].iter().any(|column| column.is_optional) {
+            for ((_, cell), index) in below.clone().flat_map(|below| below.cells().zip(0..required)) {
+                columns[index].is_optional &= cell.trim_ascii().is_empty();
+            }
+        }
+        let units = below.peek().copied().filter(|units| holds_units(grid, *units));
         // One extra empty cell could be a row that has slipped, unless every row has it.
         let trails = below.peek().is_some()
             && below.all(|below| {
@@ -74,11 +83,16 @@ impl Header {
             is_padded: columns.len() > 1 && row.cells().skip(1).all(|(_, cell)| cell.starts_with(b" ")),
             preamble: (grid.offset + if options.no_header { row.start } else { row.end() }).min(sample.text.len()),
             title: (!is_chosen && first.start < row.start).then(|| (shown(first.text), line_of(row))),
+            units_line: units.map(line_of),
             columns,
         }))
     }
 
-    pub fn warn_of_title(&self, name: &str, session: &Session<'_>) {
+    pub fn warn_of_doubts(&self, name: &str, session: &Session<'_>) {
+        if let Some(line) = self.units_line {
+            let message = format!("{name}:{line} looks like units or more names, but was loaded as a row");
+            session.warn("rows of units", message);
+        }
         if let Some((title, line)) = &self.title {
             let message = format!(
                 "{name}: took line {line} as the header and skipped the lines above it, from {title}; \
@@ -122,6 +136,17 @@ fn check_names(grid: &Grid, row: Row<'_>, position: &str, is_chosen: bool) -> Re
                 .with_hint(format!("give --no-header if it is data, or --header-row {line} if it names the columns")))
         }
     }
+}
+
+/// Whether the row has no number, but text where the rows below it have numbers.
+fn holds_units(grid: &Grid, row: Row<'_>) -> bool {
+    let is_value = |cell: &[u8]| is_number_or_date(grid.style().text(cell).trim().as_bytes());
+    let below = grid.filled_rows().filter(|below| below.start > row.start).take(3);
+    let is_unit = |(index, (_, cell)): (usize, (usize, &[u8]))| {
+        !matches!(cell.trim_ascii(), b"" | b"\"\"" | b"\\N")
+            && below.clone().all(|below| below.cells().nth(index).is_some_and(|(_, cell)| is_value(cell)))
+    };
+    !row.cells().any(|(_, cell)| is_value(cell)) && below.clone().count() > 1 && row.cells().enumerate().any(is_unit)
 }
 
 /// The first cell that is a number or a date, and so hardly a name. Years do name columns.

@@ -5,7 +5,7 @@
 
 use crate::Escapes;
 use crate::chunk::without_returns;
-use crate::masks::{BLOCK, Block, Quoted, places};
+use crate::masks::{BLOCK, Block, Quoted};
 
 /// Bounds the index, whose entries are four times as large as an empty cell.
 const MOST_CELLS: usize = 2 << 20;
@@ -96,6 +96,21 @@ impl Index {
 
     /// Goes on to the end of the text, or to something odd (true). The last record's cells may be left incomplete.
     fn add_plain_records(&mut self, text: &[u8], syntax: Syntax) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi1") && is_x86_feature_detected!("popcnt") {
+            /// The same code, with single instructions for counting and finding bits.
+            #[target_feature(enable = "avx2,bmi1,popcnt")]
+            fn add_blocks(index: &mut Index, text: &[u8], syntax: Syntax) -> bool {
+                index.add_blocks(text, syntax)
+            }
+            // SAFETY: the processor has just been found to have these features.
+            return unsafe { add_blocks(self, text, syntax) };
+        }
+        self.add_blocks(text, syntax)
+    }
+
+    #[inline(always)]
+    fn add_blocks(&mut self, text: &[u8], syntax: Syntax) -> bool {
         let mut quoted = Quoted::default();
         // What the last byte of the block before was.
         let (mut after_edge, mut after_close, mut after_backslash) = (1, 0, 0);
@@ -132,12 +147,29 @@ impl Index {
                 self.records.push(self.ends.len() as u32 + (ends & up_to_it).count_ones());
                 record_ends &= !up_to_it;
             }
-            self.ends.extend(places(ends).map(|place| at as u32 + place));
+            self.add_ends(at as u32, ends);
             if odd != 0 || self.ends.len() > MOST_CELLS {
                 return odd != 0;
             }
         }
         false
+    }
+
+    /// Adds eight at a time and drops the surplus: a loop over the bits would be mispredicted in most blocks.
+    #[inline(always)]
+    fn add_ends(&mut self, at: u32, mut ends: u64) {
+        let count = self.ends.len() + ends.count_ones() as usize;
+        loop {
+            let next = |_| {
+                let place = ends.trailing_zeros();
+                ends &= ends.wrapping_sub(1);
+                at + place
+            };
+            self.ends.extend_from_slice(&std::array::from_fn::<_, 8, _>(next));
+            if ends == 0 {
+                return self.ends.truncate(count);
+            }
+        }
     }
 
     /// False if the text ends first.

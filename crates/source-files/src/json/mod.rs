@@ -5,12 +5,14 @@ mod values;
 
 use chferry_core::json::Scanner;
 use chferry_core::{Record, Result, Rows};
+use serde::{Deserialize, Serialize};
 
 use crate::chunk::{BYTE_ORDER_MARK, NOT_TEXT, Records, without_returns};
 pub use sniff::{looks_like_json, sniff, starts_as_json};
 pub use values::cut_values;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Framing {
     Lines,
     Array,

@@ -10,6 +10,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
+use crate::layout::Recipe;
 pub use ledger::{Ledger, Mark, MarkId};
 pub use scan::{Scan, Watches, is_unchanged_since};
 
@@ -24,6 +25,8 @@ pub struct Progress {
     pub open_record: Option<Extent>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub encoding: Option<String>,
+    /// `None` until a record has been read.
+    pub recipe: Option<Recipe>,
 }
 
 /// A piece of text: its length and its XXH3 hash.

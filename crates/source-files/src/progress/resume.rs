@@ -16,16 +16,13 @@ use crate::target::Entry;
 /// `None` if the file does not start with what `progress` covers.
 pub fn resume(entry: &Entry, progress: &Progress, pace: Pace, session: &Session<'_>) -> Result<Option<Chunker>> {
     let (origin, name) = (Origin::File(entry.path.clone()), &entry.name);
-    if *progress == Progress::default() {
-        return Chunker::open(&origin, name, pace, session).map(Some);
-    }
+    let Some(recipe) = progress.recipe else { return Chunker::open(&origin, name, pace, session).map(Some) };
     let encoding = progress.encoding.as_ref().and_then(|name| Encoding::for_label(name.as_bytes()));
     let mut intake = Intake::open(&origin, name, encoding, pace, session)?;
     let Extent(length, hash) = progress.taken;
     let open_length = progress.open_record.map_or(0, |Extent(length, _)| length as usize);
-    // The text that was sniffed before gives the same layout again; what has been added might give another.
-    let seen = if length == 0 { usize::MAX } else { length as usize + open_length };
-    let document = Document::sniff(&origin, &mut intake, seen, session);
+    // An error here counts only if the file proves to be the same.
+    let document = Document::by_recipe(recipe, &origin, &mut intake, session);
 
     intake.skip(length, session)?;
     intake.look_ahead(open_length + 1, |_| false, session)?;

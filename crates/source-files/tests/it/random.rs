@@ -56,6 +56,48 @@ fn chunks_may_be_cut_anywhere_on_one_core_or_many() {
 }
 
 #[test]
+fn a_second_run_over_any_text_takes_nothing() {
+    let pieces = [
+        "a",
+        "b,c\n",
+        ",",
+        ";",
+        "\t",
+        "\n",
+        "\n",
+        "\r",
+        "\"",
+        "\\",
+        "\\N",
+        " ",
+        "1",
+        "1,5",
+        "1/2/2024",
+        "{",
+        "}",
+        "[",
+        "]",
+        "{\"k\":1}",
+        "sep=;",
+        "é",
+        "\u{feff}",
+        "#",
+    ];
+    let mut random = Rng::with_seed(4);
+    let folder = Folder::new();
+    for name in NAMES.into_iter().chain(["a"]).cycle().take(2000) {
+        let text: String = (0..random.usize(..14)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+        folder.write(name, &text);
+        let mut sync = folder.sync(name);
+        sync.workers = 1;
+        if sync.attempt().is_complete {
+            let again = sync.attempt();
+            assert!(again.is_complete && again.batches == 0, "{name} holding {text:?} gave {again:?}");
+        }
+    }
+}
+
+#[test]
 fn a_followed_file_may_be_cut_anywhere() {
     let mut random = Rng::with_seed(3);
     for name in NAMES.into_iter().cycle().take(24) {

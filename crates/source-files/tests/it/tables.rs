@@ -35,6 +35,7 @@ fn what_is_skipped_or_guessed_is_said() {
     assert_mentions(&warnings(b"Sales\na,b\n1,2\n"), &["line 2", "`Sales`", "--header-row"]);
     assert_mentions(&warnings(b"a,b\n1,2\na,b\n"), &["a.csv:3", "header"]);
     assert_mentions(&warnings(b"a,b\n1,2\n,\n"), &["only delimiters"]);
+    assert_mentions(&warnings(b"a,b\n,kg\nx,2\ny,3\n"), &["a.csv:2", "units"]);
     assert_mentions(&warnings(b"a,b\n1,2\nTotal,2\n"), &["a.csv:3", "totals"]);
     assert_mentions(&warnings(b"a,b\n1,caf\xe9 cr\xe8me\n"), &["windows-1252", "--encoding"]);
 }
@@ -95,7 +96,7 @@ fn broken_rows_are_rejected_and_swallow_nothing() {
 #[test]
 fn names_are_made_unique() {
     check("a.csv", "\"a,b\",x,x,x_2,\n1,2,3,4,5\n", "", &["a,b=1 x=2 x_3=3 x_2=4 c5=5"]);
-    check("a.csv", ",v\n0,a\n1,b\n", "", &["v='a' c1=0", "v='b' c1=1"]);
+    check("a.csv", ",v\n0,a\n1,b\n", "", &["c1=0 v='a'", "c1=1 v='b'"]);
     check("a.csv", "name\nname\nSmith; J\nDoe\n", "", &["name='name'", "name='Smith; J'", "name='Doe'"]);
 }
 
@@ -127,6 +128,9 @@ fn backslashes_are_escapes_only_on_evidence() {
 
 #[test]
 fn tabs_take_quotes_as_their_writer_meant_them() {
+    let joined = "a\tb\n1\t\"open\n2\t5\"\n";
+    assert_mentions(&load("a.tsv", joined, "").warnings[0], &["a.tsv:2", "--escapes none"]);
+    check("a.tsv", joined, "--escapes none", &["a=1 b='\"open'", "a=2 b='5\"'"]);
     check("a.tsv", "a\tb\n\"x\ty\"\t\"5\"\" disk\"\n", "", &["a='x\ty' b='5\" disk'"]);
     check(
         "a.tsv",
