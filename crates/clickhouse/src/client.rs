@@ -27,6 +27,8 @@ const INSERT_SETTINGS: Settings = &[
     ("insert_deduplicate", "1"),
     ("insert_distributed_sync", "1"),
     ("materialized_views_ignore_errors", "0"),
+    // Collapsing a block's versions as it is written doubles its cost, and merges and FINAL do it anyway.
+    ("optimize_on_insert", "0"),
     ("use_strict_insert_block_limits", "0"),
 ];
 const PARTITIONED_INSERT_SETTINGS: Settings = &[("max_partitions_per_insert_block", "0")];
@@ -118,6 +120,10 @@ impl Client {
         self.0.select(sql, query_id)
     }
 
+    pub fn select_row_binary(&self, sql: &str, query_id: &str) -> Result<Vec<u8>, ServerError> {
+        self.0.select_bytes(sql, "RowBinary", query_id)
+    }
+
     pub fn execute(&self, sql: &str, query_id: &str, wait: Wait) -> Result<(), ServerError> {
         let settings = match sql.split(' ').next() {
             Some("INSERT") => COPY_SETTINGS,
@@ -167,11 +173,20 @@ const BRIEF: Duration = Duration::from_secs(120);
 
 impl Inner {
     fn select<T: DeserializeOwned>(&self, sql: &str, query_id: &str) -> Result<Vec<T>, ServerError> {
-        let sql = format!("{sql}\nFORMAT JSONEachRow");
-        // A count of a large table may take long, but a lost reply must not hang the run.
-        let reply = self.exchange(&sql, &[SELECT_SETTINGS], &[("query_id", query_id)], None, Some(5 * BRIEF))?;
+        let reply = self.select_bytes(sql, "JSONEachRow", query_id)?;
         let rows = serde_json::Deserializer::from_slice(&reply).into_iter().collect::<Result<_, _>>();
         rows.map_err(|_| trailing_exception(&reply).unwrap_or_else(|| not_clickhouse(&reply)))
+    }
+
+    fn select_bytes(&self, sql: &str, format: &str, query_id: &str) -> Result<Vec<u8>, ServerError> {
+        // A count of a large table may take long, but a lost reply must not hang the run.
+        self.exchange(
+            &format!("{sql}\nFORMAT {format}"),
+            &[SELECT_SETTINGS],
+            &[("query_id", query_id)],
+            None,
+            Some(5 * BRIEF),
+        )
     }
 
     fn exchange(

@@ -21,7 +21,7 @@ pub mod value;
 
 pub use batch::{Batch, Reject};
 pub use change::{Change, Changes, Operation, Unchanged};
-pub use column::{Column, write_string, write_varint};
+pub use column::{Cells, Column, write_string, write_varint};
 pub use context::{Context, Report, Reporter, Stop};
 pub use error::{Error, ErrorKind, Explain, Result};
 pub use evidence::Evidence;

@@ -64,6 +64,22 @@ impl DataType {
         self.is_known() || self.array
     }
 
+    /// This type, made wider if `declared` is a number or a time with a greater range. Anything else is left to the
+    /// values, since a person may have chosen the narrower type.
+    pub fn widened_for(self, declared: Self) -> Self {
+        let is_wider = match (self.scalar, declared.scalar) {
+            (Scalar::Int { bytes, signed }, Scalar::Int { bytes: theirs, signed: their_sign }) => {
+                theirs > bytes && (their_sign || !signed)
+            }
+            (Scalar::Decimal { precision, scale }, Scalar::Decimal { precision: theirs, scale: their_scale }) => {
+                their_scale >= scale && theirs - their_scale >= precision - scale
+            }
+            (Scalar::Float32, Scalar::Float64) | (Scalar::Date32, Scalar::DateTime64 { .. }) => true,
+            _ => false,
+        };
+        if is_wider && self.array == declared.array { Self { scalar: declared.scalar, ..self } } else { self }
+    }
+
     /// Whether a whole cell can be null.
     pub fn takes_null(self) -> bool {
         self.nullable && !self.array

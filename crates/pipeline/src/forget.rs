@@ -23,7 +23,7 @@ pub fn forget(source: &mut dyn Source, id: &SyncId, destination: &Destination, c
     let (writer, _, recovered) = take_over(server, identity.store(), &outbox)?;
     let freed = writer.holding(|| {
         recovered.builds.values().try_for_each(|staging| writer.server.drop_table(&staging.name))?;
-        source.recall(&known.sync.source_memory);
+        crate::sync::introduce(source, &identity, &known, destination);
         source.release(context)
     });
     // The lease stays, so that epochs, and with them tokens, never repeat under this name.

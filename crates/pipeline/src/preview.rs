@@ -73,7 +73,7 @@ pub fn preview(
     let identity = Identity::new(&spec.id, &source.address(), destination)?;
     let server = Server::connect(destination, context, false)?;
     let state = identity.store().read(&server)?;
-    let (_, selection, record) = survey(source, spec, &identity, &state, context)?;
+    let (_, selection, record) = survey(source, spec, &identity, &state, destination, context)?;
     let (plans, _) = plan_tables(&server, spec, &identity.name, selection, &state, &record, &Recovered::default())?;
     let tables = plans.into_iter().map(preview_table).collect::<Result<_>>()?;
     Ok(Preview { sync: identity.name, destination: destination.label.clone(), tables })
@@ -100,7 +100,7 @@ fn preview_table(mut plan: TablePlan) -> Result<TablePreview> {
         }
         Action::Live => ("add everything", changes.alter_sql(&plan.name)),
     };
-    if plan.mode == Mode::Dedup && !ddl.is_empty() {
+    if plan.mode.has_versions() && !ddl.is_empty() {
         ddl.push(current_view_sql(&plan.name, &plan.definition));
     }
     Ok(TablePreview {

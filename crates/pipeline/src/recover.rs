@@ -20,8 +20,8 @@ use crate::table::{self, BATCH, Companion, Mark, STREAM, has_system_column, stag
 pub(crate) struct Recovered {
     /// The staging tables of interrupted builds, fenced off, by the table that each is for.
     pub builds: HashMap<TableName, TableInfo>,
-    /// Materialized views that have counted rows which were then undone.
-    pub stale_views: Vec<TableName>,
+    /// What recovery could not put right.
+    pub attention: Vec<String>,
 }
 
 /// Becomes the sync's writer, and gives its state once the tables agree with it.
@@ -76,17 +76,13 @@ fn recover(
         Failpoint::Rebased.pass();
         for table in live_tables.iter().filter(|table| Mark::of(table).is_none_or(|mark| mark.mode != Mode::Dedup)) {
             if undo(writer, table, state)? > 0 {
-                recovered.stale_views.extend(table.views.iter().cloned());
+                recovered.attention.extend(table.views.iter().map(|view| {
+                    format!("rows were undone and are sent again, so the materialized view {view} counts them twice; rebuild its target")
+                }));
             }
         }
         writer.mark_fenced();
         writer.server.context.report(Report::Activity(""));
-        for view in &recovered.stale_views {
-            let warning = format!(
-                "rows were undone and will be sent again, so the materialized view {view} will count them twice; rebuild its target"
-            );
-            writer.server.context.report(Report::Warning(&warning));
-        }
     }
     recovered.builds = sort_out_builds(writer, leftovers, state)?;
     Ok(recovered)
@@ -113,6 +109,11 @@ fn replay(writer: &Writer, outbox: &Outbox, commits: &[Commit], state: &mut Sync
                 ship(writer, waybill, &|| Ok(Box::new(outbox.read(waybill.batch)?) as Box<dyn Read>), true)?;
             }
             outbox.cross_off(waybill.batch)?;
+        }
+        for removal in &commit.removals {
+            if writer.server.table(&removal.table)?.is_some() {
+                removal.apply(writer)?;
+            }
         }
         writer.write_rows(&commit.rows)?;
     }

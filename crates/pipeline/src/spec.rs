@@ -113,6 +113,15 @@ pub enum Mode {
     Append,
     /// Keep each key's latest version; read it from TABLE__current
     Dedup,
+    /// Keep a row for every change; read the latest from TABLE__current
+    History,
+}
+
+impl Mode {
+    /// Whether its tables need a key, and have `__version` and a view of current rows.
+    pub(crate) fn has_versions(self) -> bool {
+        matches!(self, Self::Dedup | Self::History)
+    }
 }
 
 impl SyncSpec {

@@ -13,8 +13,8 @@ pub struct Summary {
     pub rejected: u64,
     pub seconds: f64,
     pub streams: Vec<StreamSummary>,
-    /// Materialized views whose targets counted rows that were then undone and sent again.
-    pub stale_views: Vec<String>,
+    /// Where the tables, or views on them, may differ from the source, and what to do.
+    pub attention: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -37,6 +37,6 @@ pub struct StreamSummary {
 impl Summary {
     /// Whether the run finished, but with something that the user should look at.
     pub fn needs_attention(&self) -> bool {
-        self.rescued > 0 || self.rejected > 0 || !self.stale_views.is_empty()
+        self.rescued > 0 || self.rejected > 0 || !self.attention.is_empty()
     }
 }

@@ -24,11 +24,10 @@ pub fn sync(source: &mut dyn Source, spec: &SyncSpec, destination: &Destination,
     let outbox = Outbox::open(&destination.data_dir, &destination.label, &identity.name)?;
     let server = Server::connect(destination, context, spec.follow)?;
     let known = identity.store().read(&server)?;
-    let (discovered, selection, sync_record) = survey(source, spec, &identity, &known, context)?;
+    let (discovered, selection, sync_record) = survey(source, spec, &identity, &known, destination, context)?;
 
     let (writer, mut state, recovered) = take_over(server, identity.store(), &outbox)?;
-    let stale_views = recovered.stale_views.iter().map(ToString::to_string).collect();
-    let ending = writer.holding(|| {
+    let mut ending = writer.holding(|| {
         let sync_record = SyncRecord { base_epoch: state.sync.base_epoch, ..sync_record };
         let loaded =
             prepare(&writer, spec, selection, &discovered, sync_record, &mut state, recovered).and_then(|start| {
@@ -38,6 +37,7 @@ pub fn sync(source: &mut dyn Source, spec: &SyncSpec, destination: &Destination,
             });
         loaded.unwrap_or_else(Ending::before_any_row)
     });
+    let attention = std::mem::take(&mut ending.attention);
     let streams = conclude(&writer, &outbox, &state, ending)?;
 
     let total = |count: fn(&crate::StreamSummary) -> u64| streams.iter().map(count).sum();
@@ -49,7 +49,7 @@ pub fn sync(source: &mut dyn Source, spec: &SyncSpec, destination: &Destination,
         rejected: total(|stream| stream.rejected),
         seconds: started.elapsed().as_secs_f64(),
         streams,
-        stale_views,
+        attention,
     })
 }
 
@@ -59,11 +59,10 @@ pub(crate) fn survey(
     spec: &SyncSpec,
     identity: &Identity,
     known: &SyncState,
+    destination: &Destination,
     context: &Context,
 ) -> Result<(Vec<Stream>, Selection, SyncRecord)> {
-    if !known.sync.source_memory.is_null() {
-        source.recall(&known.sync.source_memory);
-    }
+    introduce(source, identity, known, destination);
     let discovered = source.discover(context)?;
     let choices = spec.choices.or(&known.sync.choices);
     let selection = select(spec, &choices, identity, &discovered, known)?;
@@ -72,6 +71,22 @@ pub(crate) fn survey(
         selection,
         SyncRecord { source: source.address(), source_memory: source.memory(), choices, ..SyncRecord::default() },
     ))
+}
+
+/// Tells the source which sync it serves, and what it asked to have remembered.
+pub(crate) fn introduce(source: &mut dyn Source, identity: &Identity, known: &SyncState, destination: &Destination) {
+    // The embedded engine has one label, whichever folder it lives in.
+    let engine_folder =
+        destination.revive.as_ref().map(|_| std::path::absolute(&destination.data_dir).unwrap_or_default());
+    source.identify(&format!(
+        "{}\n{}\n{}",
+        identity.name,
+        destination.label,
+        engine_folder.unwrap_or_default().display()
+    ));
+    if !known.sync.source_memory.is_null() {
+        source.recall(&known.sync.source_memory);
+    }
 }
 
 /// Plans every table and only then, if none is refused, does what must come before the first row.
@@ -100,7 +115,7 @@ fn prepare(
             }
         }
     }
-    continue_arrivals(writer, &mut plans)?;
+    continue_versions(writer, &mut plans)?;
     if spec.prune {
         prune(writer, discovered, state)?;
     }
@@ -125,7 +140,7 @@ fn prepare(
         );
         server.context.report(Report::Warning(&warning));
     }
-    Ok(Start { plans, named, sync_record, shared_position: state.shared_position.clone() })
+    Ok(Start { plans, named, sync_record, shared_position: state.shared_position.clone(), attention: recovered.attention })
 }
 
 pub(crate) fn plan_tables(
@@ -184,27 +199,30 @@ fn mend_live_table(server: &Server, plan: &TablePlan) -> Result<()> {
             format!("ALTER TABLE {} MODIFY SETTING {} = {}", plan.name.sql(), table::WINDOW_SETTING, table::WINDOW);
         server.execute(&sql, Wait::Briefly).explain(|| format!("{} has lost its deduplication window", plan.name))?;
     }
-    if plan.mode == Mode::Dedup {
+    if plan.mode.has_versions() {
         table::ensure_current_view(server, &plan.name, &plan.definition, plan.view.as_ref())?;
     }
     Ok(())
 }
 
-/// Rows that arrive now must outrank those that any sync has put in a live dedup table.
-fn continue_arrivals(writer: &Writer, plans: &mut [TablePlan]) -> Result<()> {
+/// Rows that arrive now must outrank those that any sync has put in a live table.
+fn continue_versions(writer: &Writer, plans: &mut [TablePlan]) -> Result<()> {
     let mut live =
-        plans.iter_mut().filter(|plan| plan.mode == Mode::Dedup && matches!(plan.action, Action::Live)).peekable();
-    let arrivals = if live.peek().is_some() { writer.store.arrivals(&writer.server)? } else { return Ok(()) };
+        plans.iter_mut().filter(|plan| plan.mode.has_versions() && matches!(plan.action, Action::Live)).peekable();
+    let floors = if live.peek().is_some() { writer.store.version_floors(&writer.server)? } else { return Ok(()) };
     for plan in live {
-        let highest = match arrivals.get(&plan.name) {
-            Some(highest) => *highest,
-            None => writer.server.select_value(&format!(
-                "SELECT max({}) AS value FROM {}",
-                table::ARRIVAL_SQL,
-                plan.name.sql()
-            ))?,
+        let floor = match floors.get(&plan.name) {
+            Some(floor) => *floor,
+            None => {
+                let highest =
+                    format!("max({}) AS generation, max({}) AS arrival", table::GENERATION_SQL, table::ORDER_SQL);
+                writer.server.select(&format!("SELECT {highest} FROM {}", plan.name.sql()))?.pop().unwrap_or_default()
+            }
         };
-        plan.lanes.iter_mut().for_each(|lane| lane.record.arrival = lane.record.arrival.max(highest));
+        for lane in &mut plan.lanes {
+            lane.record.arrival = lane.record.arrival.max(floor.arrival);
+            lane.record.generation = lane.record.generation.max(floor.generation) + u32::from(lane.new_generation);
+        }
     }
     Ok(())
 }
@@ -236,7 +254,7 @@ fn prune(writer: &Writer, discovered: &[Stream], state: &mut SyncState) -> Resul
 
 /// Stores how the run ended, and gives up the lease.
 fn conclude(writer: &Writer, outbox: &Outbox, state: &SyncState, ending: Ending) -> Result<Vec<crate::StreamSummary>> {
-    let Ending { result, clean, mut records, sync_record, streams } = ending;
+    let Ending { result, clean, mut records, sync_record, streams, .. } = ending;
     Failpoint::BeforeRelease.pass();
     if result.is_ok() {
         let unread = state

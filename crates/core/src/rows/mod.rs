@@ -62,6 +62,7 @@ struct RowNotes {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FieldId(usize);
 
+#[expect(clippy::large_enum_variant, reason = "it is matched at once, and nearly always a batch")]
 pub enum Settled {
     Batch(Batch),
     /// The schema has changed: begin again and push the same records.

@@ -15,7 +15,7 @@ use chferry_clickhouse::Block;
 use chferry_core::{Error, Explain, Result};
 
 use super::gate::Gate;
-use super::{Commit, Outbox, Waybill, ship};
+use super::{Commit, Outbox, Removal, Waybill, ship};
 use crate::failpoint::Failpoint;
 use crate::state::{BatchId, StateRow, Writer};
 
@@ -37,6 +37,7 @@ pub(crate) struct Courier<'a> {
 pub(crate) struct Delivery {
     pub rows: Vec<StateRow>,
     pub held: Vec<BatchId>,
+    pub removals: Vec<Removal>,
     pub on_durable: Vec<Box<dyn FnOnce() + Send>>,
 }
 
@@ -50,6 +51,8 @@ struct Queues {
     unacknowledged_held: BTreeSet<BatchId>,
     /// Checkpoints handed in and not yet stored.
     open_checkpoints: usize,
+    /// Those of them that have passed the journal without an entry in the outbox.
+    unjournaled: usize,
     memory: u64,
     shippable: u64,
     failure: Option<Error>,
@@ -183,10 +186,10 @@ impl<'a> Courier<'a> {
                 JournalJob::Commit(id, delivery) => {
                     let blocks =
                         delivery.held.iter().map(|batch| held.remove(batch).expect("held before its commit")).collect();
-                    let commit = Commit { id, blocks, rows: delivery.rows };
-                    if !commit.blocks.is_empty() {
-                        // A replay stores these rows unchecked, so the builds' blocks that they cover must be in first.
-                        drop(self.wait_until(|queues| queues.direct_blocks_are_in(id))?);
+                    let commit = Commit { id, blocks, removals: delivery.removals, rows: delivery.rows };
+                    if commit.is_journaled() {
+                        // A replay stores these rows unchecked, so what came before and is not in the outbox goes first.
+                        drop(self.wait_until(|queues| queues.direct_blocks_are_in(id) && queues.unjournaled == 0)?);
                         self.outbox.commit(&commit).explain(cannot_write)?;
                         Failpoint::CommitOnDisk.pass();
                     }
@@ -196,6 +199,7 @@ impl<'a> Courier<'a> {
                             queues.unacknowledged_held.insert(waybill.batch);
                             queues.parcels.push_back(Parcel { waybill: waybill.clone(), block: None });
                         }
+                        queues.unjournaled += usize::from(!commit.is_journaled());
                         queues.checkpoints.push_back(Checkpoint { commit, on_durable: delivery.on_durable });
                     });
                 }
@@ -237,6 +241,10 @@ impl<'a> Courier<'a> {
                 let count = queues.ready_checkpoints();
                 queues.checkpoints.drain(..count).collect()
             };
+            ready
+                .iter()
+                .flat_map(|checkpoint| &checkpoint.commit.removals)
+                .try_for_each(|removal| removal.apply(self.writer))?;
             Failpoint::BeforeCheckpoint.pass();
             let rows: Vec<_> = ready.iter().flat_map(|checkpoint| checkpoint.commit.rows.iter().cloned()).collect();
             if !rows.is_empty() {
@@ -248,11 +256,14 @@ impl<'a> Courier<'a> {
                 self.writer.verify()?;
             }
             for Checkpoint { commit, on_durable } in ready {
-                if !commit.blocks.is_empty() {
+                if commit.is_journaled() {
                     self.outbox.finish(&commit)?;
                 }
                 on_durable.into_iter().for_each(|tell| tell());
-                self.update(|queues| queues.open_checkpoints -= 1);
+                self.update(|queues| {
+                    queues.open_checkpoints -= 1;
+                    queues.unjournaled -= usize::from(!commit.is_journaled());
+                });
             }
         }
     }

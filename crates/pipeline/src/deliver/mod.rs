@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use chferry_clickhouse::TableName;
 
-use crate::state::BatchId;
+use crate::state::{BatchId, Writer};
 pub(crate) use courier::{Courier, Delivery};
 pub(crate) use outbox::{Commit, Outbox};
 pub(crate) use ship::ship;
@@ -29,6 +29,19 @@ pub(crate) struct Waybill {
     pub parts_before: Option<u64>,
     /// By our clock, in milliseconds since 1970.
     pub sealed_at: i64,
+}
+
+/// Rows to delete once the blocks before are in. Doing it twice, or after later blocks, changes nothing.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Removal {
+    pub table: TableName,
+    pub condition: String,
+}
+
+impl Removal {
+    pub fn apply(&self, writer: &Writer) -> chferry_core::Result<()> {
+        writer.server.delete_where(&self.table, &self.condition).map(drop)
+    }
 }
 
 pub(crate) fn now_ms() -> i64 {

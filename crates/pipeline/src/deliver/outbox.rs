@@ -13,7 +13,7 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_64, xxh3_128};
 
 use chferry_core::{Error, Result};
 
-use super::Waybill;
+use super::{Removal, Waybill};
 use crate::state::{BatchId, StateRow, held_elsewhere};
 
 const FORMAT: u32 = 1;
@@ -30,7 +30,15 @@ pub(crate) struct Commit {
     pub id: BatchId,
     /// Each with the checksum of its bytes.
     pub blocks: Vec<(Waybill, u64)>,
+    pub removals: Vec<Removal>,
     pub rows: Vec<StateRow>,
+}
+
+impl Commit {
+    /// Whether it changes a live table, and so must be in the outbox first.
+    pub fn is_journaled(&self) -> bool {
+        !self.blocks.is_empty() || !self.removals.is_empty()
+    }
 }
 
 impl Outbox {
@@ -200,8 +208,12 @@ mod tests {
             parts_before: None,
             sealed_at: 0,
         };
-        let commit =
-            Commit { id: batch, blocks: vec![(waybill, outbox.hold(batch, &b"bytes"[..]).unwrap())], rows: Vec::new() };
+        let commit = Commit {
+            id: batch,
+            blocks: vec![(waybill, outbox.hold(batch, &b"bytes"[..]).unwrap())],
+            removals: Vec::new(),
+            rows: Vec::new(),
+        };
         outbox.commit(&commit).unwrap();
         commit
     }

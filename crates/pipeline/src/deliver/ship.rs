@@ -41,10 +41,10 @@ struct Shipment<'a> {
 }
 
 impl Shipment<'_> {
-    /// The token is also the query's id, so the server refuses a second attempt while the first still runs.
+    /// Every attempt has one query id, so the server refuses a second attempt while the first still runs.
     fn insert(&self, table: &TableName, token: &str) -> Result<(), Failure> {
         let Waybill { columns, partitioned, size, .. } = self.waybill;
-        let insert = Insert { table, columns, partitioned: *partitioned, token, query_id: token, size: *size };
+        let insert = Insert { table, columns, partitioned: *partitioned, token, query_id: &self.token, size: *size };
         Ok(self.writer.server.client.insert(&insert, &mut (self.bytes)()?)?)
     }
 

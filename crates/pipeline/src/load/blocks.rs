@@ -1,24 +1,30 @@
 //! Batches into one Native block, with the system columns that the table has.
 
-use chferry_clickhouse::{Block, Piece, TableDefinition};
-use chferry_core::{Batch, Column, DataType, Reject, Role, Scalar};
+use chferry_clickhouse::{Block, ColumnType, Piece, TableDefinition};
+use chferry_core::{Batch, Change, Changes, Column, DataType, Operation, Reject, Role, Scalar};
 
 use super::cursor;
 use super::lane::Lane;
 use crate::deliver::now_ms;
 use crate::table::{
-    self, BATCH, DELETED, RESCUED, STREAM, SYNCED_AT, VERSION, column_of_field, has_system_column, system_column,
+    self, BATCH, DELETED, OP, RESCUED, SOURCE_TIME, STREAM, SYNCED_AT, VERSION, column_of_field, has_system_column,
+    system_column,
 };
 
 /// The batches' columns have the table's types. `batch` is the value of `__batch`.
 pub(super) fn rows_block(table: &TableDefinition, lane: &mut Lane, mut batches: Vec<Batch>, batch: u128) -> Block {
     let mut block = Block::new(batches.iter().map(|batch| batch.rows).sum());
-    if table.engine_name().contains("Replacing") && has_system_column(table, VERSION) {
-        let (versions, deleted) = versions(lane, &batches);
-        add_system(&mut block, VERSION, [Piece::Values(versions)]);
-        add_system(&mut block, DELETED, [Piece::Values(deleted)]);
+    if has_system_column(table, VERSION) && has_system_column(table, DELETED) {
+        let changes = changes_of(lane, &batches);
+        add_changes(&mut block, table, lane, &changes);
     }
-    let schema = batches.last().expect("a block has batches").schema.clone();
+    // Fields are only added, so the longest schema has them all.
+    let schema = batches
+        .iter()
+        .map(|batch| &batch.schema)
+        .max_by_key(|schema| schema.fields.len())
+        .expect("a block has batches")
+        .clone();
     let columns = column_of_field(table);
     for (index, field) in schema.fields.iter().enumerate().filter(|(_, field)| field.role != Role::Excluded) {
         // A column that is left out takes its default, at no cost on the wire.
@@ -43,8 +49,7 @@ pub(super) fn rows_block(table: &TableDefinition, lane: &mut Lane, mut batches: 
 pub(super) fn rejects_block(table: &TableDefinition, stream: &str, rejects: &[Reject], batch: u128) -> Block {
     let mut block = Block::new(rejects.len());
     let mut add = |name, text: fn(&Reject) -> &[u8]| {
-        let mut column = Column::new(DataType::not_null(Scalar::String));
-        rejects.iter().for_each(|reject| column.push(text(reject)));
+        let column = Column::collect(DataType::not_null(Scalar::String), rejects.iter().map(text));
         block.add(name, "String", [Piece::Values(column)]);
     };
     add("reason", |reject| reject.reason.as_bytes());
@@ -73,29 +78,72 @@ fn add_origin(block: &mut Block, table: &TableDefinition, stream: &str, batch: u
     }
 }
 
-/// `__version` and `__deleted`: the cursor decides, then the order of arrival.
-fn versions(lane: &mut Lane, batches: &[Batch]) -> (Column, Column) {
-    let mut versions = Column::new(DataType::not_null(Scalar::Int { bytes: 32, signed: false }));
-    let mut deleted = Column::new(DataType::not_null(Scalar::Bool));
+/// A row for each truncate, with nothing but the system columns.
+pub(super) fn truncates_block(table: &TableDefinition, lane: &mut Lane, truncates: &[Change], batch: u128) -> Block {
+    let mut block = Block::new(truncates.len());
+    let ordered: Vec<_> =
+        truncates.iter().map(|change| Change { order: change.order.or(Some(0)), ..*change }).collect();
+    add_changes(&mut block, table, lane, &ordered);
+    add_origin(&mut block, table, &lane.label, batch);
+    block
+}
+
+/// The columns that say which change a row is. Where the source gives no order, that of arrival counts.
+fn add_changes(block: &mut Block, table: &TableDefinition, lane: &mut Lane, changes: &[Change]) {
+    fn add<const N: usize>(block: &mut Block, column: &str, values: impl Iterator<Item = [u8; N]>) {
+        let data_type = ColumnType::parse(&system_column(column).type_name).expect("our own type").data_type;
+        add_system(block, column, [Piece::Values(Column::collect(data_type, values))]);
+    }
+    let version = |change: &Change| {
+        let order = change.order.unwrap_or_else(|| {
+            lane.arrival += 1;
+            lane.arrival
+        });
+        table::version(lane.record.generation, change.position, order)
+    };
+    add(block, VERSION, changes.iter().map(version));
+    add(
+        block,
+        DELETED,
+        changes.iter().map(|change| [matches!(change.operation, Operation::Delete | Operation::Truncate).into()]),
+    );
+    if has_system_column(table, OP) {
+        add(block, OP, changes.iter().map(|change| [change.operation as u8]));
+        add(block, SOURCE_TIME, changes.iter().map(|change| change.time_ms.to_le_bytes()));
+    }
+}
+
+/// Each row's change: as the source describes it, or else as its cursor suggests.
+fn changes_of(lane: &mut Lane, batches: &[Batch]) -> Vec<Change> {
+    let mut changes = Vec::with_capacity(batches.iter().map(|batch| batch.rows).sum());
+    let (written, now) = (if lane.is_snapshot() { Operation::Read } else { Operation::Update }, now_ms());
     for batch in batches {
+        if batch.changes != Changes::Unknown {
+            changes.extend((0..batch.rows).filter_map(|row| batch.changes.of_row(row)));
+            continue;
+        }
         let cursor =
             lane.stream.cursor.as_deref().and_then(|field| batch.columns[batch.schema.position(field)?].as_ref());
-        let mut positions = cursor.filter(|column| !column.data_type().array).into_iter().flat_map(|column| {
-            column.values().map(|value| value.map(|value| cursor::position(column.data_type().scalar, value)))
-        });
+        let cursor = cursor.filter(|column| !column.data_type().array);
+        let scalar = cursor.map_or(Scalar::Unknown, |column| column.data_type().scalar);
+        let mut cursors = cursor.into_iter().flat_map(Column::values);
         let mut rescued = batch.rescued.iter().flat_map(Column::values);
         let mut deletes = batch.deleted.iter().peekable();
         for row in 0..batch.rows {
             let is_deleted = deletes.next_if_eq(&&row).is_some();
             let is_rescued = rescued.next().flatten().is_some_and(|json| !json.is_empty());
+            let own = cursors.next().flatten().map(|value| cursor::position(scalar, value));
             // A delete may lack its cursor, and a cursor may have been rescued: such a row is as late as any so far.
-            let position =
-                positions.next().flatten().unwrap_or(if is_deleted || is_rescued { lane.top_cursor } else { 0 });
+            let position = own.unwrap_or(if is_deleted || is_rescued { lane.top_cursor } else { 0 });
             lane.top_cursor = lane.top_cursor.max(position);
-            lane.arrival += 1;
-            versions.push(&table::version(position, lane.arrival));
-            deleted.push(&[is_deleted.into()]);
+            let time_ms = own.filter(|_| scalar.is_time()).map_or(now, cursor::milliseconds);
+            changes.push(Change {
+                operation: if is_deleted { Operation::Delete } else { written },
+                time_ms,
+                position,
+                order: None,
+            });
         }
     }
-    (versions, deleted)
+    changes
 }

@@ -34,6 +34,11 @@ pub(super) fn position(scalar: Scalar, value: &[u8]) -> u128 {
     (billionths as u128 ^ 1 << 127).max(1)
 }
 
+/// The time whose position this is.
+pub(super) fn milliseconds(position: u128) -> i64 {
+    ((position ^ 1 << 127) as i128).div_euclid(1_000_000) as i64
+}
+
 fn text_as_billionths(text: &[u8]) -> Option<i128> {
     match Moment::parse(text) {
         Some(moment) => Some(i128::from(moment.seconds) * BILLION + i128::from(moment.nanos)),

@@ -2,9 +2,10 @@
 
 use serde_json::Value;
 
-use chferry_core::Batch;
 use chferry_core::source::{Extent, Stream};
+use chferry_core::{Batch, Change, Operation};
 
+use crate::deliver::now_ms;
 use crate::plan::LanePlan;
 use crate::state::{BatchId, Pass, StreamRecord};
 
@@ -22,6 +23,10 @@ pub(super) struct Lane {
     /// How many of the pending batches that checkpoint covers.
     covered: usize,
     pub bytes: usize,
+    truncates: Vec<Change>,
+    covered_truncates: usize,
+    /// Unchanged cells whose row before was not found.
+    pub unfilled: u64,
     /// Blocks in the outbox that no commit names yet.
     pub held: Vec<BatchId>,
     pub last_sealed: BatchId,
@@ -55,6 +60,9 @@ impl Lane {
             pending: Vec::new(),
             covered: 0,
             bytes: 0,
+            truncates: Vec::new(),
+            covered_truncates: 0,
+            unfilled: 0,
             held: Vec::new(),
             last_sealed: record.through,
             arrival: record.arrival,
@@ -68,6 +76,19 @@ impl Lane {
     pub fn push(&mut self, batch: Batch) {
         self.bytes += batch.size();
         self.pending.push(batch);
+    }
+
+    pub fn truncate(&mut self, change: Change) {
+        self.truncates.push(change);
+    }
+
+    pub fn take_truncates(&mut self) -> Vec<Change> {
+        self.truncates.drain(..std::mem::take(&mut self.covered_truncates)).collect()
+    }
+
+    /// Whether its rows are a first reading of the source, not news.
+    pub fn is_snapshot(&self) -> bool {
+        self.record.pass.as_ref().is_some_and(|pass| !pass.complete || self.marked)
     }
 
     pub fn last_pending(&self) -> Option<&Batch> {
@@ -85,8 +106,8 @@ impl Lane {
 
     /// The source's checkpoint covers all batches so far.
     pub fn mark(&mut self, position: Option<Value>) {
-        self.marked |= self.covered < self.pending.len() || self.is_ahead();
-        self.covered = self.pending.len();
+        self.marked |= self.covered < self.pending.len() || self.is_ahead() || !self.truncates.is_empty();
+        (self.covered, self.covered_truncates) = (self.pending.len(), self.truncates.len());
         let saved = match &mut self.record.pass {
             Some(pass) if !pass.complete || pass.build.is_some() => &mut pass.position,
             _ => &mut self.record.position,
@@ -96,12 +117,20 @@ impl Lane {
         }
     }
 
-    pub fn complete(&mut self, position: Option<Value>) {
+    pub fn complete(&mut self, mut position: Option<Value>) {
         self.completed = true;
         if let Some(pass) = self.record.pass.as_mut().filter(|pass| !pass.complete) {
             (pass.complete, self.marked) = (true, true);
             // A place inside a read of everything is no place to go on from afterwards.
-            pass.position.take_if(|_| pass.extent == Extent::Everything);
+            position = position.or(pass.position.take().filter(|_| pass.extent == Extent::New));
+            if pass.supersedes {
+                self.truncates.push(Change {
+                    operation: Operation::Truncate,
+                    time_ms: now_ms(),
+                    position: 0,
+                    order: Some(0),
+                });
+            }
         }
         self.mark(position);
     }
@@ -109,6 +138,7 @@ impl Lane {
     /// Forgets all that the stream has given.
     pub fn restart(&mut self) {
         self.pending.clear();
+        (self.truncates, self.covered_truncates) = (Vec::new(), 0);
         (self.covered, self.bytes, self.marked) = (0, 0, false);
         (self.uncommitted, self.counts) = Default::default();
         self.record.pass = Some(Pass::new(self.extent, None));

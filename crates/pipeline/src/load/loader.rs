@@ -7,18 +7,18 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use chferry_clickhouse::{Block, TableName};
 use chferry_core::source::{Checkpoint, StreamPlan};
-use chferry_core::{Batch, Error, ErrorKind, Result};
+use chferry_core::{Batch, Change, Error, ErrorKind, Report, Result};
 
+use super::Budget;
 use super::lane::Lane;
+use super::seal::Sealer;
 use super::target::Target;
-use super::{Budget, blocks};
-use crate::deliver::{Courier, Delivery, Waybill, now_ms};
+use crate::deliver::{Courier, Delivery};
 use crate::plan::{NamedColumns, TablePlan};
-use crate::state::{BatchId, Entry, StreamRecord, SyncRecord, Writer};
+use crate::state::{Entry, StreamRecord, SyncRecord, Writer};
 use crate::table::Companion;
-use crate::{Mode, StreamSummary, SyncSpec};
+use crate::{StreamSummary, SyncSpec};
 
 /// Nobody waits for a build's rows, so it is checkpointed by age only to bound what a crash repeats.
 const BUILD_CHECKPOINT_AGE: Duration = Duration::from_secs(10);
@@ -46,6 +46,7 @@ pub(crate) struct Loader<'a> {
     refused: Vec<(usize, Error)>,
     /// After a failure halfway through a step, nothing more may be committed.
     broken: Option<Error>,
+    attention: Vec<String>,
 }
 
 pub(crate) struct Start {
@@ -53,6 +54,7 @@ pub(crate) struct Start {
     pub named: NamedColumns,
     pub sync_record: SyncRecord,
     pub shared_position: Option<Value>,
+    pub attention: Vec<String>,
 }
 
 pub(crate) struct Ending {
@@ -63,11 +65,19 @@ pub(crate) struct Ending {
     pub records: Vec<(String, StreamRecord)>,
     pub sync_record: Option<SyncRecord>,
     pub streams: Vec<StreamSummary>,
+    pub attention: Vec<String>,
 }
 
 impl Ending {
     pub fn before_any_row(error: Error) -> Self {
-        Self { result: Err(error), clean: true, records: Vec::new(), sync_record: None, streams: Vec::new() }
+        Self {
+            result: Err(error),
+            clean: true,
+            records: Vec::new(),
+            sync_record: None,
+            streams: Vec::new(),
+            attention: Vec::new(),
+        }
     }
 }
 
@@ -80,7 +90,7 @@ impl<'a> Loader<'a> {
             );
             targets.push(Target::new(writer, courier, plan)?);
         }
-        Ok(Self {
+        let mut loader = Self {
             writer,
             courier,
             spec,
@@ -98,7 +108,10 @@ impl<'a> Loader<'a> {
             last_build_commit: Instant::now(),
             refused: Vec::new(),
             broken: None,
-        })
+            attention: Vec::new(),
+        };
+        start.attention.into_iter().for_each(|message| loader.ask_attention(message));
+        Ok(loader)
     }
 
     pub fn stream_plans(&self) -> Vec<StreamPlan> {
@@ -154,6 +167,7 @@ impl<'a> Loader<'a> {
     }
 
     pub fn checkpoint(&mut self, checkpoint: Checkpoint) -> Result<()> {
+        let covered: Vec<_> = checkpoint.streams.iter().map(|(index, _)| *index).collect();
         for (index, position) in checkpoint.streams {
             self.lanes[index].mark(position);
         }
@@ -162,7 +176,21 @@ impl<'a> Loader<'a> {
         }
         self.on_durable.extend(checkpoint.on_durable);
         self.heard_from_source = true;
-        self.commit_by_age()
+        // Blocks that wait in the outbox are large already, and a look-up of unchanged cells needs them in the table.
+        let waiting: Vec<_> = covered.into_iter().filter(|lane| !self.lanes[*lane].held.is_empty()).collect();
+        if waiting.is_empty() { self.commit_by_age() } else { self.commit(waiting) }
+    }
+
+    pub fn truncate(&mut self, index: usize, change: Change) {
+        self.lanes[index].truncate(change);
+    }
+
+    pub fn ask_attention(&mut self, message: String) {
+        // The summary of a sync that follows may be days away.
+        if self.spec.follow {
+            self.writer.server.context.report(Report::Warning(&message));
+        }
+        self.attention.push(message);
     }
 
     pub fn restart(&mut self, index: usize) -> Result<()> {
@@ -213,7 +241,7 @@ impl<'a> Loader<'a> {
         if self.lanes[index].marked {
             self.commit(vec![index])?;
         }
-        if self.lanes[index].bytes > keep { self.seal(index) } else { Ok(()) }
+        if self.lanes[index].bytes > keep { self.with_sealer(index, |sealer| sealer.seal()) } else { Ok(()) }
     }
 
     fn commit(&mut self, mut lanes: Vec<usize>) -> Result<()> {
@@ -221,10 +249,10 @@ impl<'a> Loader<'a> {
         if self.shared_position_moved || !self.on_durable.is_empty() {
             lanes = (0..self.lanes.len()).filter(|lane| self.lanes[*lane].marked || lanes.contains(lane)).collect();
         }
-        let mut held = Vec::new();
+        let (mut held, mut removals) = (Vec::new(), Vec::new());
         for index in &lanes {
             if self.lanes[*index].marked {
-                self.seal(*index)?;
+                removals.extend(self.with_sealer(*index, |sealer| sealer.seal().and_then(|()| sealer.truncate()))?);
                 held.append(&mut self.lanes[*index].held);
                 self.lanes[*index].advance();
             }
@@ -241,8 +269,12 @@ impl<'a> Loader<'a> {
         if self.spec.follow && self.heard_from_source && self.lanes.iter().all(|lane| lane.completed) {
             entries.push(Entry::Success);
         }
-        let delivery =
-            Delivery { rows: self.writer.rows(&entries), held, on_durable: std::mem::take(&mut self.on_durable) };
+        let delivery = Delivery {
+            rows: self.writer.rows(&entries),
+            held,
+            removals,
+            on_durable: std::mem::take(&mut self.on_durable),
+        };
         (self.shared_position_moved, self.heard_from_source, self.last_commit) = (false, false, Instant::now());
         self.courier.commit(delivery)
     }
@@ -256,56 +288,21 @@ impl<'a> Loader<'a> {
         }
     }
 
-    fn seal(&mut self, index: usize) -> Result<()> {
+    /// Runs `step` on a lane's sealer.
+    fn with_sealer<T>(&mut self, index: usize, step: impl FnOnce(&mut Sealer<'a, '_>) -> Result<T>) -> Result<T> {
         let lane = &mut self.lanes[index];
-        let before = lane.bytes;
-        let mut batches = lane.take();
+        let (before, was_whole) = (lane.bytes, lane.unfilled == 0);
+        let (writer, courier, target) = (self.writer, self.courier, &mut self.targets[lane.target]);
+        let result = step(&mut Sealer { writer, courier, target, lane, block_bytes: self.budget.block })?;
         self.gathered -= before - lane.bytes;
-        let target = &mut self.targets[lane.target];
-        let rejects: Vec<_> = batches.iter_mut().flat_map(|batch| std::mem::take(&mut batch.rejects)).collect();
-        batches.retain(|batch| batch.rows > 0);
-        let mut sealed: Vec<(TableName, BatchId, Block, bool)> = Vec::new();
-        if !batches.is_empty() {
-            let table = target.prepare(&batches, !lane.completed)?;
-            let id = self.writer.next_batch();
-            sealed.push((
-                table,
-                id,
-                blocks::rows_block(&target.plan.definition, lane, batches, id.value(self.writer.sync_id)),
-                true,
-            ));
+        if was_whole && lane.unfilled > 0 {
+            let lost = format!(
+                "an update in `{}` left out unchanged values of a row that the table does not have",
+                lane.label
+            );
+            self.ask_attention(format!("{lost}, so they are null; --resync reads them again"));
         }
-        if !rejects.is_empty() {
-            let (table, id) = (target.prepare_rejects()?, self.writer.next_batch());
-            let definition = target.rejects.as_ref().expect("just prepared");
-            sealed.push((
-                table,
-                id,
-                blocks::rejects_block(definition, &lane.label, &rejects, id.value(self.writer.sync_id)),
-                false,
-            ));
-        }
-        for (table, batch, block, is_rows) in sealed {
-            let waybill = Waybill {
-                batch,
-                columns: block.columns().to_vec(),
-                rows: block.rows() as u64,
-                size: block.size(),
-                partitioned: is_rows && target.plan.definition.is_partitioned(),
-                repeatable: is_rows && target.plan.mode == Mode::Dedup,
-                parts_before: self.courier.gate.latest_part(&table),
-                sealed_at: now_ms(),
-                table,
-            };
-            lane.last_sealed = batch;
-            if target.is_building() {
-                self.courier.send(waybill, block)?;
-            } else {
-                lane.held.push(batch);
-                self.courier.hold(waybill, block)?;
-            }
-        }
-        Ok(())
+        Ok(result)
     }
 
     fn prove_names(&mut self, target: usize) {
@@ -396,13 +393,13 @@ impl<'a> Loader<'a> {
         let streams = self.lanes.iter().map(|lane| self.summary(lane)).collect();
         let sync_record = self.sync_record.filter(|_| result.is_ok() && self.named.all_proved());
         let records = self.lanes.into_iter().filter(|_| clean).map(|lane| (lane.label, lane.record)).collect();
-        Ending { result, clean, records, sync_record, streams }
+        Ending { result, clean, records, sync_record, streams, attention: self.attention }
     }
 
     fn summary(&self, lane: &Lane) -> StreamSummary {
         let target = &self.targets[lane.target];
         let (table, mode) = (&target.plan.name, target.plan.mode);
-        let readable = if mode == Mode::Dedup { table.with_suffix(Companion::Current.suffix()) } else { table.clone() };
+        let readable = if mode.has_versions() { table.with_suffix(Companion::Current.suffix()) } else { table.clone() };
         StreamSummary {
             stream: lane.label.clone(),
             table: table.to_string(),

@@ -4,7 +4,10 @@ mod blocks;
 mod cursor;
 mod lane;
 mod loader;
+mod rewrite;
+mod seal;
 mod target;
+mod unchanged;
 
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -14,7 +17,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use chferry_core::source::{Checkpoint, Output, ReadPlan, Source};
-use chferry_core::{Batch, Context, Report, Result, Stop};
+use chferry_core::{Batch, Change, Context, Report, Result, Stop};
 
 pub(crate) use loader::{Ending, Loader, Start};
 pub(crate) use target::choose_sort_key;
@@ -102,12 +105,13 @@ impl Output for Intake<'_, '_> {
         self.loader.lock().guard(|loader| loader.checkpoint(checkpoint))
     }
 
-    fn truncate(&self, _stream: usize, _change: chferry_core::Change) -> Result<()> {
-        Err(chferry_core::Error::new("truncates are not handled"))
+    fn truncate(&self, stream: usize, change: Change) -> Result<()> {
+        self.loader.lock().truncate(stream, change);
+        Ok(())
     }
 
     fn ask_attention(&self, message: String) {
-        self.context.report(Report::Warning(&message));
+        self.loader.lock().ask_attention(message);
     }
 
     fn restart(&self, stream: usize) -> Result<()> {

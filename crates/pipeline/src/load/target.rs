@@ -6,7 +6,6 @@ use chferry_clickhouse::sql::{list, literal, name};
 use chferry_clickhouse::{Clause, TableDefinition, TableName, Wait};
 use chferry_core::{Batch, Error, Explain, Field, Report, Result, Scalar, Shape, ShapeRules};
 
-use crate::Mode;
 use crate::deliver::Courier;
 use crate::failpoint::Failpoint;
 use crate::plan::{Action, Build, TablePlan, name_taken};
@@ -76,6 +75,10 @@ impl<'a> Target<'a> {
     fn adopt(&mut self, table: TableName, look_at_parts: bool) -> Result<TableName> {
         self.courier.gate.watch(&self.writer.server, &table, &self.plan.definition, look_at_parts)?;
         Ok(self.table.insert(table).clone())
+    }
+
+    pub fn table(&self) -> Option<&TableName> {
+        self.table.as_ref()
     }
 
     pub fn is_building(&self) -> bool {
@@ -168,7 +171,7 @@ impl<'a> Target<'a> {
     }
 
     fn refresh_view(&self) -> Result<()> {
-        if self.plan.mode != Mode::Dedup {
+        if !self.plan.mode.has_versions() {
             return Ok(());
         }
         // Read back, since another sync may have added columns of its own.
@@ -274,8 +277,8 @@ impl<'a> Target<'a> {
             let staging = self.fit(&fields, None, true)?;
             self.release_merges(&staging)?;
             let staging = if keeps_definition { self.with_other_streams(staging, streams)? } else { staging };
-            if self.plan.mode != Mode::Dedup
-                && self.plan.existing.as_ref().and_then(Mark::of).is_some_and(|old| old.mode == Mode::Dedup)
+            if !self.plan.mode.has_versions()
+                && self.plan.existing.as_ref().and_then(Mark::of).is_some_and(|old| old.mode.has_versions())
             {
                 table::drop_companion(server, &name, Companion::Current)?;
             }

@@ -55,6 +55,7 @@ pub(crate) struct LanePlan {
     pub extent: Extent,
     /// An interrupted run read all of it, and this run only finishes that one.
     pub already_read: bool,
+    pub new_generation: bool,
 }
 
 impl Catalog {
@@ -129,11 +130,11 @@ pub(crate) fn decide(
     } else {
         plan.check_live(spec, sync, &selected, state)?;
     }
-    if let Some(view) = plan.view.as_ref().filter(|view| plan.mode == Mode::Dedup && !Companion::Current.is(view)) {
+    if let Some(view) = plan.view.as_ref().filter(|view| plan.mode.has_versions() && !Companion::Current.is(view)) {
         return Err(name_taken(&view.name, "the view of current rows"));
     }
     plan.fields = plan.starting_fields(&selected.streams, saved_fields);
-    plan.lanes = selected.streams.into_iter().map(|stream| plan.lane(spec, stream, state)).collect();
+    plan.lanes = selected.streams.into_iter().map(|stream| plan.lane(spec, stream, state, selected.resync)).collect();
     Ok(plan)
 }
 
@@ -168,8 +169,9 @@ fn choose_build(
         Some(_) => None,
         None => Some("was not built by chferry".into()),
     };
-    let rebuilds = mode == Mode::Overwrite || selected.resync || resumes;
-    let takes_appends = !is_ours && mode == Mode::Append && mark.as_ref().is_none_or(|mark| mark.mode != Mode::Dedup);
+    // A history is never thrown away: its resync is appended.
+    let rebuilds = mode == Mode::Overwrite || (selected.resync && mode != Mode::History) || resumes;
+    let takes_appends = !is_ours && mode == Mode::Append && mark.as_ref().is_none_or(|mark| !mark.mode.has_versions());
     if !rebuilds && (difference.is_none() || takes_appends) {
         return Ok(None);
     }
@@ -293,14 +295,22 @@ impl TablePlan {
         let mut fields = Vec::new();
         for (mut field, column) in fields_of(&self.definition) {
             let is_in_key = self.definition.is_in_clause(&column.name);
-            if is_users || column.default_kind().is_some() || (!field.data_type.nullable && !is_in_key) {
+            let declared = streams
+                .iter()
+                .filter(|stream| stream.fields_are == FieldList::Declared)
+                .flat_map(|stream| &stream.fields);
+            let mut declared = declared.filter(|declared| declared.name == field.name).peekable();
+            if declared.peek().is_some() && !is_users {
+                // A rebuild follows a source that has widened a column, whether or not a value needs it yet.
+                if matches!(&self.action, Action::Build(build) if build.resumes.is_none()) {
+                    field.data_type = declared.fold(field.data_type, |ours, theirs| ours.widened_for(theirs.data_type));
+                }
+            } else if is_users || column.default_kind().is_some() || (!field.data_type.nullable && !is_in_key) {
                 (field.role, field.chosen) = (Role::Defaulted, is_users);
             }
             field.evidence =
                 saved.iter().find(|saved| saved.name == field.name).map(|saved| saved.evidence).unwrap_or_default();
-            // A key that is new in a rebuild has been Nullable until now.
-            let joins_key = self.mode == Mode::Dedup && self.shaping.key.contains(&field.name);
-            self.shaping.apply(&mut field, self.mode, joins_key);
+            self.shaping.apply(&mut field, self.mode, false);
             fields.push(field);
         }
         // Sampled types are not used, but the sample's names keep the columns in the source's order.
@@ -332,7 +342,7 @@ impl TablePlan {
         fields
     }
 
-    fn lane(&self, spec: &SyncSpec, stream: Stream, state: &SyncState) -> LanePlan {
+    fn lane(&self, spec: &SyncSpec, stream: Stream, state: &SyncState, resync: bool) -> LanePlan {
         let mut record = state
             .streams
             .get(&stream.label())
@@ -343,14 +353,17 @@ impl TablePlan {
         }
         let everything = self.mode == Mode::Overwrite || spec.full || !stream.incremental;
         let mut extent = if everything { Extent::Everything } else { Extent::New };
-        let mut already_read = false;
+        let (mut already_read, mut new_generation) = (false, false);
         match (&self.action, record.pass.take()) {
             (Action::Build(build), Some(pass)) if build.resumes.is_some() => {
                 (extent, record.pass) = (pass.extent, Some(pass))
             }
             (Action::Build(_), _) => record.pass = Some(Pass::new(extent, None)),
-            (Action::Live, Some(pass)) if pass.build.is_none() && pass.can_resume() => {
+            (Action::Live, Some(pass)) if pass.build.is_none() && pass.can_resume() && (pass.supersedes || !resync) => {
                 (extent, record.pass) = (pass.extent, Some(pass))
+            }
+            (Action::Live, pass) if resync || pass.as_ref().is_some_and(|pass| pass.supersedes && !pass.complete) => {
+                (record.pass, new_generation) = (Some(Pass { supersedes: true, ..Pass::new(extent, None) }), true);
             }
             (Action::Live, pass) => {
                 let was_read = |pass: &Pass| pass.build.is_none() && pass.complete && pass.extent == Extent::Everything;
@@ -365,7 +378,7 @@ impl TablePlan {
         if matches!(self.action, Action::Live) {
             (record.mode, record.landed) = (self.mode, true);
         }
-        LanePlan { stream, record, extent, already_read }
+        LanePlan { stream, record, extent, already_read, new_generation }
     }
 }
 
@@ -375,6 +388,7 @@ fn sort_key(shaping: &Shaping, mode: Mode, shared: bool) -> Option<String> {
     let key: Vec<_> = shared.then(|| name(STREAM)).into_iter().chain(shaping.key.iter().map(column)).collect();
     let items = match &shaping.arrangement.order_by {
         None if shaping.key.is_empty() => return None,
+        None if mode == Mode::History => [key, vec![name(table::SOURCE_TIME)]].concat(),
         None => key,
         Some(order_by) => {
             // Versions of a row meet only if the sort key tells all keys apart.

@@ -4,7 +4,7 @@ use wildmatch::WildMatch;
 
 use chferry_clickhouse::TableName;
 use chferry_clickhouse::sql::{list, tokens};
-use chferry_core::source::Stream;
+use chferry_core::source::{Stream, Updates};
 use chferry_core::{Error, Result};
 
 use super::{NamedColumns, Shaping};
@@ -195,6 +195,11 @@ fn chosen_streams<'a>(
 }
 
 fn default_mode(spec: &SyncSpec, shaping: &Shaping, stream: &Stream) -> Mode {
+    if stream.updates == Updates::Always
+        || (stream.updates == Updates::FromLog && spec.follow && !shaping.cursor_is_given)
+    {
+        return Mode::Dedup;
+    }
     let has_key = !stream.key.is_empty();
     let changes = spec.follow || shaping.cursor_is_given || (has_key && stream.cursor.is_some() && stream.incremental);
     match (changes, has_key) {
@@ -213,9 +218,19 @@ fn check_mode(mode: Mode, spec: &SyncSpec, stream: &Stream) -> Result<()> {
             Err(Error::usage(format!("the stream `{label}` is overwritten, and an overwrite does not follow"))
                 .with_hint("leave out --follow or the stream, or choose --mode append or --mode dedup"))
         }
-        Mode::Dedup if stream.key.is_empty() => {
-            Err(Error::usage(format!("dedup needs a key, and the stream `{label}` has none"))
-                .with_hint("name its columns with --key, or choose --mode append"))
+        Mode::Overwrite if stream.updates == Updates::Always => {
+            Err(Error::usage(format!("`{label}` holds changes, and an overwrite takes only rows"))
+                .with_hint("choose --mode dedup or --mode history; --resync rebuilds either"))
+        }
+        _ if mode.has_versions() && stream.key.is_empty() => {
+            let add_key = if stream.updates == Updates::FromLog {
+                "give the table one (ALTER TABLE ... ADD PRIMARY KEY), "
+            } else {
+                ""
+            };
+            Err(Error::usage(format!("{mode} needs a key, and the stream `{label}` has none")).with_hint(format!(
+                "{add_key}name its columns with --key, leave the stream out with --skip-stream, or choose --mode append or --mode overwrite"
+            )))
         }
         _ => Ok(()),
     }

@@ -74,10 +74,10 @@ impl Shaping {
 
     /// Refuses what cannot work in this mode.
     pub fn check(&mut self, mode: Mode, stream: &Stream) -> Result<()> {
-        if mode != Mode::Dedup && !self.key_is_given && self.key.iter().any(|field| self.exclude.contains(field)) {
+        if !mode.has_versions() && !self.key_is_given && self.key.iter().any(|field| self.exclude.contains(field)) {
             self.key.clear();
         }
-        let cursor = self.cursor.iter().filter(|_| mode == Mode::Dedup);
+        let cursor = self.cursor.iter().filter(|_| mode.has_versions());
         let mut needed = self.key.iter().chain(&self.sort_fields).chain(&self.ttl_fields).chain(cursor);
         if let Some(field) = needed.find(|field| self.exclude.contains(field)) {
             return Err(Error::usage(format!("`{field}` is excluded, but the table of `{}` needs it", stream.label()))
@@ -107,7 +107,7 @@ impl Shaping {
 
     /// Takes in the options of another stream of the same table; false if the two cannot share one.
     pub fn merge(&mut self, other: Self, mode: Mode) -> bool {
-        if self.key != other.key && mode != Mode::Dedup && !self.key_is_given && !other.key_is_given {
+        if self.key != other.key && !mode.has_versions() && !self.key_is_given && !other.key_is_given {
             self.key.clear();
         } else if self.key != other.key {
             return false;
@@ -127,7 +127,7 @@ impl Shaping {
         let name = &field.name;
         // A default in place of a missing time would make the row expire at once.
         let is_required =
-            self.ttl_fields.contains(name) || (self.key.contains(name) && (mode == Mode::Dedup || self.key_is_given));
+            self.ttl_fields.contains(name) || (self.key.contains(name) && (mode.has_versions() || self.key_is_given));
         if self.exclude.contains(name) {
             field.role = Role::Excluded;
         } else if is_required {

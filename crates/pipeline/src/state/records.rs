@@ -77,7 +77,9 @@ pub(crate) struct StreamRecord {
     pub position: Option<Value>,
     /// The last of the stream's blocks that this checkpoint covers.
     pub through: BatchId,
-    /// The next row's place in the order of arrival.
+    /// As in `__version`.
+    pub generation: u32,
+    /// The last row's place in the order of arrival.
     pub arrival: u64,
     /// The highest cursor so far, as in `__version`.
     pub top_cursor: u128,
@@ -90,6 +92,8 @@ pub(crate) struct Pass {
     pub extent: Extent,
     pub position: Option<Value>,
     pub complete: bool,
+    /// A history table's resync: its end hides every earlier generation.
+    pub supersedes: bool,
     pub rows: u64,
     pub rescued: u64,
     pub rejected: u64,
@@ -140,6 +144,7 @@ impl StreamRecord {
             landed: false,
             position: None,
             through: BatchId::default(),
+            generation: 0,
             arrival: 0,
             top_cursor: 0,
             pass: None,
@@ -165,9 +170,16 @@ impl StreamRecord {
     }
 }
 
+/// How far a table's versions have come, whichever sync wrote them.
+#[derive(Clone, Copy, Default, Deserialize)]
+pub(crate) struct VersionFloor {
+    pub generation: u32,
+    pub arrival: u64,
+}
+
 impl Pass {
     pub fn new(extent: Extent, build: Option<BuildRecord>) -> Self {
-        Self { extent, position: None, complete: false, rows: 0, rescued: 0, rejected: 0, build }
+        Self { extent, position: None, complete: false, supersedes: false, rows: 0, rescued: 0, rejected: 0, build }
     }
 
     pub fn can_resume(&self) -> bool {

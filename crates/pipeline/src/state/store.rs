@@ -9,7 +9,7 @@ use chferry_clickhouse::sql::literal;
 use chferry_clickhouse::{Block, Clause, ColumnDefinition, Insert, Piece, ServerError, TableDefinition, TableName};
 use chferry_core::{Column, DataType, Error, Explain, Result, Scalar};
 
-use super::{Entry, StreamRecord, SyncState};
+use super::{Entry, StreamRecord, SyncState, VersionFloor};
 use crate::server::Server;
 use crate::table::make_durable;
 
@@ -120,35 +120,43 @@ impl Store {
         ))
     }
 
-    /// Per table, the highest arrival number that any sync has used.
-    pub fn arrivals(&self, server: &Server) -> Result<HashMap<TableName, u64>> {
+    pub fn version_floors(&self, server: &Server) -> Result<HashMap<TableName, VersionFloor>> {
         #[derive(Deserialize)]
         struct Row {
             database: String,
             table: String,
+            generation: u32,
             arrival: u64,
         }
         let rows: Vec<Row> = server.select(&format!(
             "SELECT JSONExtractString(value, 'table', 'database') AS database, JSONExtractString(value, 'table', 'name') AS table, \
-             max(JSONExtractUInt(value, 'arrival')) AS arrival FROM {} WHERE kind = '{STREAM}' GROUP BY database, table",
+             max(JSONExtractUInt(value, 'arrival')) AS arrival, max(JSONExtractUInt(value, 'generation')) AS generation \
+             FROM {} WHERE kind = '{STREAM}' GROUP BY database, table",
             self.table.sql()
         ))?;
-        Ok(rows.into_iter().map(|row| (TableName::new(row.database, row.table), row.arrival)).collect())
+        Ok(rows
+            .into_iter()
+            .map(|row| {
+                (
+                    TableName::new(row.database, row.table),
+                    VersionFloor { generation: row.generation, arrival: row.arrival },
+                )
+            })
+            .collect())
     }
 
     /// One attempt to add `rows`, all or none.
     pub fn insert(&self, server: &Server, rows: &[StateRow], token: &str) -> Result<(), ServerError> {
         let mut block = Block::new(rows.len());
         let mut add_text = |name, text: fn(&StateRow) -> &str| {
-            let mut column = Column::new(DataType::not_null(Scalar::String));
-            rows.iter().for_each(|row| column.push(text(row).as_bytes()));
+            let column = Column::collect(DataType::not_null(Scalar::String), rows.iter().map(text));
             block.add(name, "String", [Piece::Values(column)]);
         };
         add_text("kind", |row| &row.kind);
         add_text("name", |row| &row.name);
         add_text("value", |row| &row.value);
-        let mut versions = Column::new(DataType::not_null(Scalar::UINT64));
-        rows.iter().for_each(|row| versions.push(&row.version.to_le_bytes()));
+        let versions =
+            Column::collect(DataType::not_null(Scalar::UINT64), rows.iter().map(|row| row.version.to_le_bytes()));
         block.add("version", "UInt64", [Piece::Values(versions)]);
         block.add_constant("sync", "String", self.sync.as_bytes());
         block.add_constant("format", "UInt64", &FORMAT.to_le_bytes());

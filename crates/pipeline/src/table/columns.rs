@@ -65,9 +65,8 @@ pub(crate) fn conform(
         let wanted = || spelled.unwrap_or_else(|| type_name(field.data_type));
         if let Some(column) = existing.get(&field.name) {
             let from = writable_type(column).ok_or_else(|| cannot_write(column, field))?;
-            let scalar = if field.data_type.is_known() { field.data_type.scalar } else { Scalar::String };
-            let to = DataType { scalar, ..field.data_type };
-            if from != to {
+            let to = field.data_type;
+            if to.is_known() && from != to {
                 let column = ColumnDefinition { type_name: wanted(), ..column.clone() };
                 table.columns.iter_mut().filter(|old| old.name == column.name).for_each(|old| *old = column.clone());
                 changes.retyped.push(Retyped { column, from, to });

@@ -1,7 +1,6 @@
 //! The system columns, engines and settings of our tables.
 
-use chferry_clickhouse::sql::{list, literal, name};
-use chferry_clickhouse::{Clause, ColumnDefinition, TableDefinition, TableName};
+use chferry_clickhouse::{Clause, ColumnDefinition, TableDefinition};
 
 use super::Companion;
 use crate::Mode;
@@ -12,9 +11,9 @@ pub(crate) const SYNCED_AT: &str = "__synced_at";
 pub(crate) const VERSION: &str = "__version";
 pub(crate) const DELETED: &str = "__deleted";
 pub(crate) const BATCH: &str = "__batch";
-/// With those of history tables, so that a source's field gets the same column in every mode.
-pub(crate) const SYSTEM_COLUMNS: [&str; 8] =
-    [STREAM, RESCUED, SYNCED_AT, VERSION, DELETED, BATCH, "__op", "__source_ts_ms"];
+pub(crate) const OP: &str = "__op";
+pub(crate) const SOURCE_TIME: &str = "__source_ts_ms";
+pub(crate) const SYSTEM_COLUMNS: [&str; 8] = [STREAM, RESCUED, SYNCED_AT, VERSION, DELETED, BATCH, OP, SOURCE_TIME];
 
 pub(crate) const WINDOW_SETTING: &str = "non_replicated_deduplication_window";
 /// In parts: a block has one for each partition that it touches.
@@ -25,6 +24,7 @@ pub(crate) fn system_column(column: &str) -> ColumnDefinition {
         STREAM => ("LowCardinality(String)", ""),
         SYNCED_AT => ("DateTime64(3, 'UTC')", ""),
         VERSION => ("UInt256", ""),
+        SOURCE_TIME => ("Int64", ""),
         DELETED => ("Bool", ""),
         BATCH => ("UInt128", "MATERIALIZED 0"),
         _ => ("String", ""),
@@ -42,6 +42,7 @@ pub(crate) fn empty_table(mode: Mode, shared: bool) -> TableDefinition {
     let (engine, columns): (_, &[_]) = match mode {
         Mode::Overwrite => ("MergeTree", &[RESCUED, BATCH]),
         Mode::Append => ("MergeTree", &[RESCUED, SYNCED_AT, BATCH]),
+        Mode::History => ("MergeTree", &[RESCUED, OP, SOURCE_TIME, VERSION, DELETED, BATCH]),
         Mode::Dedup => ("ReplacingMergeTree(__version, __deleted)", &[RESCUED, VERSION, DELETED, BATCH]),
     };
     let columns = shared.then_some(&STREAM).into_iter().chain(columns).map(|column| system_column(column)).collect();
@@ -86,29 +87,20 @@ pub(crate) fn token_window(table: &TableDefinition) -> u64 {
     }
 }
 
-pub(crate) fn current_view_columns(table: &TableDefinition) -> impl Iterator<Item = &ColumnDefinition> {
-    let is_shown =
-        |column: &&ColumnDefinition| column.name == STREAM || !SYSTEM_COLUMNS.contains(&column.name.as_str());
-    table.columns.iter().filter(is_shown).filter(|column| column.default_kind() != Some("EPHEMERAL"))
-}
-
-pub(crate) fn current_view_sql(table: &TableName, definition: &TableDefinition) -> String {
-    format!(
-        "CREATE OR REPLACE VIEW {}\nAS (SELECT {} FROM {} FINAL WHERE NOT {DELETED})\nCOMMENT {}",
-        table.with_suffix(Companion::Current.suffix()).sql(),
-        list(current_view_columns(definition).map(|column| name(&column.name))),
-        table.sql(),
-        literal(&Companion::Current.comment())
-    )
-}
-
-/// `__version`, little-endian. From the top: a generation (32 bits), the source's position or cursor (128), the
-/// order of arrival (64) and a repair counter (32). A dedup table is rebuilt whole, so its generation is always zero.
-pub(crate) fn version(position: u128, arrival: u64) -> [u8; 32] {
+/// `__version`, little-endian. From the top: a generation (32 bits), the source's position or cursor (128), the order
+/// in the transaction or of arrival (64) and a repair counter (32). Only a history table's resync raises the generation.
+pub(crate) fn version(generation: u32, position: u128, order: u64) -> [u8; 32] {
     let mut bytes = [0; 32];
-    bytes[4..12].copy_from_slice(&arrival.to_le_bytes());
+    bytes[4..12].copy_from_slice(&order.to_le_bytes());
     bytes[12..28].copy_from_slice(&position.to_le_bytes());
+    bytes[28..].copy_from_slice(&generation.to_le_bytes());
     bytes
 }
 
-pub(crate) const ARRIVAL_SQL: &str = "toUInt64(bitShiftRight(__version, 32))";
+pub(crate) fn version_sql(generation: u32, position: u128, order: u64) -> String {
+    let hex: String = version(generation, position, order).iter().map(|byte| format!("{byte:02x}")).collect();
+    format!("reinterpretAsUInt256(unhex('{hex}'))")
+}
+
+pub(crate) const ORDER_SQL: &str = "toUInt64(bitShiftRight(__version, 32))";
+pub(crate) const GENERATION_SQL: &str = "toUInt32(bitShiftRight(__version, 224))";

@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use chferry_clickhouse::TableInfo;
+use chferry_clickhouse::{TableDefinition, TableInfo};
 
 use crate::Mode;
 use crate::state::{BatchId, Writer};
@@ -44,7 +44,11 @@ pub(crate) enum Companion {
 
 impl Mark {
     pub fn of(table: &TableInfo) -> Option<Self> {
-        parse(&table.definition.comment)
+        Self::in_comment(&table.definition)
+    }
+
+    pub fn in_comment(table: &TableDefinition) -> Option<Self> {
+        parse(&table.comment)
     }
 
     pub fn comment(&self) -> String {

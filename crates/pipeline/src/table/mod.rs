@@ -6,8 +6,10 @@ mod mark;
 pub(crate) mod naming;
 mod publish;
 pub(crate) mod staging;
+mod view;
 
 pub(crate) use columns::{column_of_field, conform, copy_sql, fields_of};
 pub(crate) use layout::*;
 pub(crate) use mark::{Arrangement, Companion, Mark, build_id};
-pub(crate) use publish::{Permits, drop_companion, ensure_current_view, publish, refuse_views, retire};
+pub(crate) use publish::{Permits, drop_companion, publish, refuse_views, retire};
+pub(crate) use view::{current_view_sql, ensure_current_view};

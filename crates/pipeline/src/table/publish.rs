@@ -1,10 +1,10 @@
 //! Swapping a finished build in, and what stands beside a published table.
 
 use chferry_clickhouse::sql::{list, literal};
-use chferry_clickhouse::{TableDefinition, TableInfo, TableName, Verdict, Wait};
+use chferry_clickhouse::{TableInfo, TableName, Verdict, Wait};
 use chferry_core::{Error, Report, Result};
 
-use super::{Companion, Mark, current_view_columns, current_view_sql, staging};
+use super::{Companion, Mark, staging};
 use crate::Mode;
 use crate::failpoint::Failpoint;
 use crate::server::Server;
@@ -94,22 +94,6 @@ pub(crate) fn retire(server: &Server, old: &TableName, table: &TableName) -> Res
         format!("{table} went from {before} rows to {after}; the old rows are in {kept} until the next overwrite");
     server.context.report(Report::Warning(&warning));
     Ok(())
-}
-
-/// A view keeps the columns and types that it was made with, so it is made anew whenever the table's differ.
-pub(crate) fn ensure_current_view(
-    server: &Server,
-    table: &TableName,
-    definition: &TableDefinition,
-    view: Option<&TableInfo>,
-) -> Result<()> {
-    let wanted = current_view_columns(definition).map(|column| (&column.name, &column.type_name));
-    if view
-        .is_some_and(|view| view.definition.columns.iter().map(|column| (&column.name, &column.type_name)).eq(wanted))
-    {
-        return Ok(());
-    }
-    server.execute(&current_view_sql(table, definition), Wait::Briefly)
 }
 
 /// Leaves alone a table that merely has the companion's name.

@@ -1,6 +1,9 @@
 //! One column of a batch, kept as ClickHouse's Native format lays it out.
 
+mod cells;
+
 use crate::DataType;
+pub use cells::Cells;
 
 /// On the wire a column is its `offsets` (arrays only), then its `nulls` (if nullable), then its `data`.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,6 +28,14 @@ impl Column {
         let mut one = Self::new(data_type);
         one.push(value);
         Self { rows, nulls: one.nulls.repeat(rows), data: one.data.repeat(rows), ..one }
+    }
+
+    /// A scalar column of `values`, each as for [`Self::push`].
+    pub fn collect<V: AsRef<[u8]>>(data_type: DataType, values: impl Iterator<Item = V>) -> Self {
+        let mut column = Self::new(data_type);
+        column.data.reserve(values.size_hint().0 * data_type.scalar.width().unwrap_or(1));
+        values.for_each(|value| column.push(value.as_ref()));
+        column
     }
 
     pub fn data_type(&self) -> DataType {
@@ -62,6 +73,7 @@ impl Column {
     }
 
     /// Adds a row to a scalar column: a text, or the little-endian bytes of a value of the column's width.
+    #[inline]
     pub fn push(&mut self, value: &[u8]) {
         match self.data_type.scalar.width() {
             Some(width) => {
@@ -94,7 +106,7 @@ impl Column {
             if rest.is_empty() {
                 return None;
             }
-            let length = width.unwrap_or_else(|| read_varint(&mut rest));
+            let length = width.or_else(|| read_varint(&mut rest))?;
             let (value, after) = rest.split_at(length);
             rest = after;
             Some((nulls.next() != Some(&1)).then_some(value))
@@ -143,9 +155,7 @@ pub fn write_varint(out: &mut Vec<u8>, mut value: usize) {
     out.push(value as u8);
 }
 
-fn read_varint(bytes: &mut &[u8]) -> usize {
-    let length = bytes.iter().position(|byte| byte & 0x80 == 0).expect("a text's length is whole") + 1;
-    let value = bytes[..length].iter().rev().fold(0, |value, byte| value << 7 | usize::from(byte & 0x7f));
-    *bytes = &bytes[length..];
-    value
+fn read_varint(bytes: &mut &[u8]) -> Option<usize> {
+    let digits = bytes.split_off(..=bytes.iter().take(9).position(|byte| byte & 0x80 == 0)?)?;
+    Some(digits.iter().rev().fold(0, |value, byte| value << 7 | usize::from(byte & 0x7f)))
 }

@@ -1,0 +1,113 @@
+//! Copies batches row by row, for the few steps that drop rows or replace cells.
+
+use chferry_core::{Batch, Cells, Changes, Column, DataType, Scalar};
+
+/// Makes new batches out of one batch's rows, in their order.
+pub(super) struct Rewriter<'a> {
+    from: &'a Batch,
+    cells: Vec<Option<Cells<'a>>>,
+    rescued: Box<dyn Iterator<Item = Option<&'a [u8]>> + 'a>,
+    row: usize,
+    to: Batch,
+    scratch: Vec<u8>,
+}
+
+/// A cell's value, as RowBinary, and the JSON of its original if that was rescued.
+#[derive(Clone, Default)]
+pub(super) struct Cell {
+    pub bytes: Vec<u8>,
+    pub rescued: Option<String>,
+}
+
+impl<'a> Rewriter<'a> {
+    pub fn new(from: &'a Batch) -> Self {
+        let cells = from.columns.iter().map(|column| column.as_ref().map(Column::cells)).collect();
+        let rescued = Box::new(from.rescued.iter().flat_map(Column::values));
+        Self { from, cells, rescued, row: 0, to: empty_like(from), scratch: Vec::new() }
+    }
+
+    pub fn skip_row(&mut self) {
+        for cells in self.cells.iter_mut().flatten() {
+            self.scratch.clear();
+            cells.write_next(&mut self.scratch);
+        }
+        self.rescued.next();
+        self.row += 1;
+    }
+
+    /// Copies the next row, with the cells of some fields replaced. Gives the bytes of those.
+    pub fn copy_row(&mut self, replaced: &[(usize, Cell)]) -> usize {
+        for (field, (cells, column)) in self.cells.iter_mut().zip(&mut self.to.columns).enumerate() {
+            if let (Some(cells), Some(column)) = (cells, column) {
+                self.scratch.clear();
+                cells.write_next(&mut self.scratch);
+                let cell =
+                    replaced.iter().find(|(other, _)| *other == field).map_or(&self.scratch, |(_, cell)| &cell.bytes);
+                column.push_cell(&mut cell.as_slice()).expect("a cell of its column's type");
+            }
+        }
+        let mut rescued = self.rescued.next().flatten().unwrap_or_default().to_vec();
+        for (field, original) in replaced.iter().filter_map(|(field, cell)| Some((field, cell.rescued.as_ref()?))) {
+            let opening = if rescued.pop().is_some() { ',' } else { '{' };
+            let name = serde_json::Value::from(self.from.schema.fields[*field].name.as_str());
+            rescued.extend(format!("{opening}{name}:{original}}}").bytes());
+        }
+        if !rescued.is_empty() {
+            let column = self.to.rescued.get_or_insert_with(|| Column::new(DataType::not_null(Scalar::String)));
+            column.pad(self.to.rows);
+            column.push(&rescued);
+        }
+        if self.from.deleted.binary_search(&self.row).is_ok() {
+            self.to.deleted.push(self.to.rows);
+        }
+        if let (Changes::PerRow(from), Changes::PerRow(to)) = (&self.from.changes, &mut self.to.changes) {
+            to.push(from[self.row]);
+        }
+        (self.row, self.to.rows) = (self.row + 1, self.to.rows + 1);
+        replaced.iter().map(|(_, cell)| cell.bytes.len()).sum()
+    }
+
+    /// The rows copied since the last call.
+    pub fn take(&mut self) -> Batch {
+        let mut batch = std::mem::replace(&mut self.to, empty_like(self.from));
+        batch.rescued.iter_mut().for_each(|column| column.pad(batch.rows));
+        batch
+    }
+}
+
+pub(super) fn without_deletes(batch: Batch) -> Batch {
+    if batch.deleted.is_empty() {
+        return batch;
+    }
+    let mut rewriter = Rewriter::new(&batch);
+    for row in 0..batch.rows {
+        if batch.deleted.binary_search(&row).is_ok() {
+            rewriter.skip_row();
+        } else {
+            rewriter.copy_row(&[]);
+        }
+    }
+    rewriter.take()
+}
+
+fn empty_like(batch: &Batch) -> Batch {
+    Batch {
+        schema: batch.schema.clone(),
+        rows: 0,
+        columns: batch
+            .columns
+            .iter()
+            .map(|column| column.as_ref().map(|column| Column::new(column.data_type())))
+            .collect(),
+        rescued: None,
+        rescued_values: 0,
+        deleted: Vec::new(),
+        changes: if let Changes::PerRow(_) = batch.changes {
+            Changes::PerRow(Vec::new())
+        } else {
+            batch.changes.clone()
+        },
+        unchanged: Vec::new(),
+        rejects: Vec::new(),
+    }
+}

@@ -1,0 +1,171 @@
+//! Sealing: a lane's batches become numbered blocks, and go to the courier.
+
+use chferry_clickhouse::sql::literal;
+use chferry_clickhouse::{Block, TableName};
+use chferry_core::{Batch, Changes, Error, Result};
+
+use super::lane::Lane;
+use super::rewrite::without_deletes;
+use super::target::Target;
+use super::unchanged::RowsBefore;
+use super::{blocks, cursor};
+use crate::Mode;
+use crate::deliver::{Courier, Removal, Waybill, now_ms};
+use crate::state::Writer;
+use crate::table::{self, STREAM, VERSION, has_system_column};
+
+pub(super) struct Sealer<'a, 'b> {
+    pub writer: &'a Writer,
+    pub courier: &'a Courier<'a>,
+    pub target: &'b mut Target<'a>,
+    pub lane: &'b mut Lane,
+    pub block_bytes: usize,
+}
+
+impl Sealer<'_, '_> {
+    /// Seals what the lane's checkpoint covers, or if that is committed, the rest.
+    pub fn seal(&mut self) -> Result<()> {
+        let mut batches = self.lane.take();
+        let rejects: Vec<_> = batches.iter_mut().flat_map(|batch| std::mem::take(&mut batch.rejects)).collect();
+        batches.retain(|batch| batch.rows > 0);
+        if !batches.is_empty() {
+            let table = self.target.prepare(&batches, !self.lane.completed)?;
+            if batches.iter().any(|batch| !batch.unchanged.is_empty()) {
+                self.fill_and_send(&table, batches)?;
+            } else {
+                self.send_rows(&table, batches)?;
+            }
+        }
+        if rejects.is_empty() {
+            return Ok(());
+        }
+        let table = self.target.prepare_rejects()?;
+        self.send(table, |sealer, batch| {
+            blocks::rejects_block(
+                sealer.target.rejects.as_ref().expect("just prepared"),
+                &sealer.lane.label,
+                &rejects,
+                batch,
+            )
+        })
+    }
+
+    /// Carries out the truncates that the lane's checkpoint covers, after [`Self::seal`]. In a live dedup table that
+    /// must wait until the rows before them are in, so it is given back for the commit to carry.
+    pub fn truncate(&mut self) -> Result<Option<Removal>> {
+        let truncates = self.lane.take_truncates();
+        let (Some(table), false) = (self.target.table().cloned(), truncates.is_empty()) else { return Ok(None) };
+        match self.target.plan.mode {
+            Mode::History => self.send(table, |sealer, batch| {
+                blocks::truncates_block(&sealer.target.plan.definition, sealer.lane, &truncates, batch)
+            })?,
+            Mode::Dedup => {
+                let below = truncates
+                    .iter()
+                    .map(|change| (change.position, change.order.unwrap_or(0)))
+                    .max()
+                    .unwrap_or_default();
+                let mut condition =
+                    format!("{VERSION} < {}", table::version_sql(self.lane.record.generation, below.0, below.1));
+                if has_system_column(&self.target.plan.definition, STREAM) {
+                    condition += &format!(" AND {STREAM} = {}", literal(&self.lane.label));
+                }
+                let removal = Removal { table, condition };
+                if !self.target.is_building() {
+                    return Ok(Some(removal));
+                }
+                self.courier.drain_blocks()?;
+                removal.apply(self.writer)?;
+            }
+            // These keep every row that the source has given.
+            Mode::Overwrite | Mode::Append => {}
+        }
+        Ok(None)
+    }
+
+    fn fill_and_send(&mut self, table: &TableName, batches: Vec<Batch>) -> Result<()> {
+        if !self.lane.held.is_empty() {
+            return Err(Error::new(format!(
+                "cannot look up the values that an update in `{}` leaves out",
+                self.lane.label
+            ))
+            .with_cause("the rows before it cannot be sent until the source gives a position")
+            .with_hint("read the events from an uncompressed file, or add --follow"));
+        }
+        self.courier.drain()?;
+        let (definition, key, stream) =
+            (self.target.plan.definition.clone(), self.target.plan.shaping.key.clone(), self.lane.label.clone());
+        let generation = self.lane.record.generation;
+        let before = RowsBefore {
+            server: &self.writer.server,
+            table,
+            definition: &definition,
+            key: &key,
+            stream: &stream,
+            generation,
+        };
+        let (mut filled, mut bytes) = (Vec::new(), 0);
+        let missing = before.fill(batches, |batch| {
+            bytes += batch.size();
+            filled.push(batch);
+            if bytes >= self.block_bytes {
+                bytes = 0;
+                self.send_rows(table, std::mem::take(&mut filled))?;
+            }
+            Ok(())
+        })?;
+        self.lane.unfilled += missing;
+        self.send_rows(table, filled)
+    }
+
+    fn send_rows(&mut self, table: &TableName, mut batches: Vec<Batch>) -> Result<()> {
+        let plan = &self.target.plan;
+        if !plan.mode.has_versions() {
+            // A log's delete is a key and nothing else, so it is no row for a table that only gains rows.
+            let from_log =
+                |batch: Batch| if batch.changes == Changes::Unknown { batch } else { without_deletes(batch) };
+            batches = batches.into_iter().map(from_log).filter(|batch| batch.rows > 0).collect();
+        }
+        // Ranges that are read side by side arrive mixed. In order, they spare the server a sort.
+        let is_unordered = |batch: &Batch| {
+            matches!(batch.changes, Changes::All(_))
+                || (plan.mode == Mode::Overwrite && batch.changes == Changes::Unknown)
+        };
+        if let Some(key) = plan.shaping.key.first().filter(|_| batches.iter().all(is_unordered)) {
+            batches.sort_by_cached_key(|batch| {
+                let column = batch.columns[batch.schema.position(key)?].as_ref()?;
+                Some(cursor::position(column.data_type().scalar, column.values().next()??))
+            });
+        }
+        if batches.is_empty() {
+            return Ok(());
+        }
+        self.send(table.clone(), |sealer, batch| {
+            blocks::rows_block(&sealer.target.plan.definition, sealer.lane, batches, batch)
+        })
+    }
+
+    /// `make` gets the block's `__batch`.
+    fn send(&mut self, table: TableName, make: impl FnOnce(&mut Self, u128) -> Block) -> Result<()> {
+        let batch = self.writer.next_batch();
+        let block = make(self, batch.value(self.writer.sync_id));
+        let is_rows = self.target.table() == Some(&table);
+        let waybill = Waybill {
+            batch,
+            columns: block.columns().to_vec(),
+            rows: block.rows() as u64,
+            size: block.size(),
+            partitioned: is_rows && self.target.plan.definition.is_partitioned(),
+            repeatable: is_rows && self.target.plan.mode == Mode::Dedup,
+            parts_before: self.courier.gate.latest_part(&table),
+            sealed_at: now_ms(),
+            table,
+        };
+        self.lane.last_sealed = batch;
+        if self.target.is_building() {
+            return self.courier.send(waybill, block);
+        }
+        self.lane.held.push(batch);
+        self.courier.hold(waybill, block)
+    }
+}

@@ -1,0 +1,72 @@
+//! `TABLE__current`: the source's columns, in each key's latest version, without deleted rows.
+
+use chferry_clickhouse::sql::{list, literal, name};
+use chferry_clickhouse::{ColumnDefinition, TableDefinition, TableInfo, TableName, Wait};
+use chferry_core::Result;
+
+use super::{Companion, DELETED, Mark, OP, STREAM, SYSTEM_COLUMNS, VERSION, column_of_field, has_system_column};
+use crate::Mode;
+use crate::server::Server;
+
+/// A view keeps the columns and types that it was made with, so it is made anew whenever the table's differ.
+pub(crate) fn ensure_current_view(
+    server: &Server,
+    table: &TableName,
+    definition: &TableDefinition,
+    view: Option<&TableInfo>,
+) -> Result<()> {
+    let wanted = shown_columns(definition).map(|column| (&column.name, &column.type_name));
+    if view
+        .is_some_and(|view| view.definition.columns.iter().map(|column| (&column.name, &column.type_name)).eq(wanted))
+    {
+        return Ok(());
+    }
+    server.execute(&current_view_sql(table, definition), Wait::Briefly)
+}
+
+pub(crate) fn current_view_sql(table: &TableName, definition: &TableDefinition) -> String {
+    let query = match Mark::in_comment(definition).filter(|mark| mark.mode == Mode::History) {
+        Some(mark) => latest_of_history(table, definition, &mark.key),
+        None => {
+            let columns = list(shown_columns(definition).map(|column| name(&column.name)));
+            format!("SELECT {columns} FROM {} FINAL WHERE NOT {DELETED}", table.sql())
+        }
+    };
+    let view = table.with_suffix(Companion::Current.suffix());
+    format!("CREATE OR REPLACE VIEW {}\nAS ({query})\nCOMMENT {}", view.sql(), literal(&Companion::Current.comment()))
+}
+
+/// A tuple keeps `argMax` from skipping nulls, the deletion is judged after the latest version is known, and versions
+/// never tie. A truncate marker has the key's default, so the primary key finds it.
+fn latest_of_history(table: &TableName, definition: &TableDefinition, key: &[String]) -> String {
+    let columns = column_of_field(definition);
+    let key: Vec<_> = key.iter().filter_map(|field| columns.get(field)).collect();
+    let is_shared = has_system_column(definition, STREAM);
+    let is_key = |column: &ColumnDefinition| column.name == STREAM || key.iter().any(|key| key.name == column.name);
+    let values = shown_columns(definition).map(|column| match name(&column.name) {
+        quoted if is_key(column) => quoted,
+        quoted => format!("argMax(tuple({quoted}), {VERSION}).1 AS {quoted}"),
+    });
+    let is_default =
+        key.iter().map(|key| format!(" AND {} = defaultValueOfTypeName({})", name(&key.name), literal(&key.type_name)));
+    let markers = format!("FROM {} WHERE {OP} = 't'{}", table.sql(), is_default.collect::<String>());
+    let last_truncate = if is_shared {
+        let per_stream =
+            format!("SELECT toString({STREAM}) AS stream, max({VERSION}) AS version {markers} GROUP BY stream");
+        format!("(SELECT mapFromArrays(groupArray(stream), groupArray(version)) FROM ({per_stream}))[{STREAM}]")
+    } else {
+        format!("(SELECT max({VERSION}) {markers})")
+    };
+    let groups = list(shown_columns(definition).filter(|column| is_key(column)).map(|column| name(&column.name)));
+    format!(
+        "SELECT {} FROM {} WHERE {OP} != 't' AND {VERSION} >= {last_truncate} GROUP BY {groups} HAVING NOT argMax({DELETED}, {VERSION})",
+        list(values),
+        table.sql()
+    )
+}
+
+fn shown_columns(table: &TableDefinition) -> impl Iterator<Item = &ColumnDefinition> {
+    let is_shown =
+        |column: &&ColumnDefinition| column.name == STREAM || !SYSTEM_COLUMNS.contains(&column.name.as_str());
+    table.columns.iter().filter(is_shown).filter(|column| column.default_kind() != Some("EPHEMERAL"))
+}
