@@ -28,7 +28,8 @@ fn server_xml(Ports { http, tcp }: Ports, query_log: bool) -> String {
     format!(
         "<!-- Written anew at every start. -->
 <clickhouse>
-    <path>data/</path>
+    <!-- Absolute, since fsync_part_directory would prefix a relative path twice. -->
+    <path>/proc/self/cwd/data/</path>
     <users_config>../config/users.xml</users_config>
     <listen_host>127.0.0.1</listen_host>
     <http_port>{http}</http_port>
