@@ -13,6 +13,8 @@ pub enum Record<'a> {
     Text(&'a [u8]),
     /// As `Text`, with a way to list its fields and their values in case some must be left out.
     Cells(&'a [u8], &'a dyn Fn() -> Vec<(String, String)>),
+    /// A record that has no text of its own: a way to list its fields and their values.
+    Fields(&'a dyn Fn() -> Vec<(String, String)>),
 }
 
 impl Rows {
@@ -37,7 +39,7 @@ impl Rows {
             }
             Record::Text(_) => return None,
             Record::Json(text) => self.copy_kept_members(text, &mut members).ok()?,
-            Record::Cells(_, cells) => {
+            Record::Cells(_, cells) | Record::Fields(cells) => {
                 for (name, value) in cells().iter().filter(|(name, _)| !self.is_excluded(name.as_bytes())) {
                     members.push(b',');
                     write_quoted(name.as_bytes(), &mut members);

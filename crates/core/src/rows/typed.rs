@@ -3,7 +3,7 @@
 use super::{FieldId, Rows};
 use crate::json::write_quoted;
 use crate::value::Moment;
-use crate::{Change, Operation, Role, Scalar};
+use crate::{Change, DataType, Operation, Role, Scalar};
 
 impl Rows {
     /// Pushes a value that is already laid out as `scalar` (for text, just its bytes) and is known to be in its range.
@@ -18,6 +18,19 @@ impl Rows {
             }
             slot.column.data.extend_from_slice(value);
             slot.column.mark_present();
+            slot.column.rows += 1;
+        }
+        fits
+    }
+
+    /// As [`Self::push_exact`], for an array: `data` and `nulls` are its elements as a [`Column`](crate::Column) has them.
+    #[inline]
+    pub fn push_exact_array(&mut self, field: FieldId, scalar: Scalar, data: &[u8], nulls: &[u8]) -> bool {
+        let fits = self.data_type(field) == DataType::array_of(scalar);
+        if fits && let Some(slot) = self.open_cell(field.0) {
+            slot.column.data.extend_from_slice(data);
+            slot.column.nulls.extend_from_slice(nulls);
+            slot.column.offsets.push(slot.column.nulls.len() as u64);
             slot.column.rows += 1;
         }
         fits
@@ -39,6 +52,14 @@ impl Rows {
     pub fn push_unfit(&mut self, field: FieldId, text: &[u8]) {
         if self.open_cell(field.0).is_some() {
             self.misfit(field.0, None, |json| write_quoted(text, json));
+        }
+    }
+
+    /// For a column that the source's table does not have: null, or else the type's default with nothing rescued.
+    pub fn push_default(&mut self, field: FieldId) {
+        let row = self.rows;
+        if let Some(slot) = self.open_cell(field.0).filter(|slot| slot.role != Role::Required) {
+            slot.column.pad(row + 1);
         }
     }
 
