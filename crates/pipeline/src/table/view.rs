@@ -52,8 +52,8 @@ fn latest_of_history(table: &TableName, definition: &TableDefinition, key: &[Str
     let markers = format!("FROM {} WHERE {OP} = 't'{}", table.sql(), is_default.collect::<String>());
     let last_truncate = if is_shared {
         let per_stream =
-            format!("SELECT toString({STREAM}) AS stream, max({VERSION}) AS version {markers} GROUP BY stream");
-        format!("(SELECT mapFromArrays(groupArray(stream), groupArray(version)) FROM ({per_stream}))[{STREAM}]")
+            format!("SELECT toString({STREAM}) AS __name, max({VERSION}) AS __last {markers} GROUP BY __name");
+        format!("(SELECT mapFromArrays(groupArray(__name), groupArray(__last)) FROM ({per_stream}))[{STREAM}]")
     } else {
         format!("(SELECT max({VERSION}) {markers})")
     };

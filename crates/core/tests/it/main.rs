@@ -1,0 +1,5 @@
+mod decoding;
+mod inference;
+mod parallel;
+mod random;
+mod support;
