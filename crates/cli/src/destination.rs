@@ -9,7 +9,7 @@ use chferry_core::{Context, Error, Report, Result};
 use chferry_embedded::{Engine, FetchPhase, FetchProgress, Options};
 use chferry_pipeline::Destination;
 
-use crate::terminal::{Terminal, text};
+use crate::terminal::Terminal;
 
 const EMBEDDED: &str = "the embedded ClickHouse";
 
@@ -80,7 +80,7 @@ pub fn start_engine(options: &Options, terminal: &Terminal, context: &Context) -
     context.report(Report::Activity(&format!("starting {EMBEDDED}")));
     let engine = Engine::attach(options, &|FetchProgress { phase, done, total }| {
         let activity = match phase {
-            FetchPhase::Download => format!("downloading {EMBEDDED} ({}, once)", text::bytes(total)),
+            FetchPhase::Download => format!("downloading ClickHouse ({} MB, once)", total.div_ceil(1_000_000)),
             FetchPhase::Verify => "checking the download".into(),
             FetchPhase::Unpack => "unpacking the download".into(),
         };

@@ -41,7 +41,11 @@ const KINDS: [Kind; 2] = [
         plural: "Airbyte connectors",
         accepts: AirbyteSource::accepts,
         open: |name, options, _| Ok(Box::new(AirbyteSource::new(name, options.airbyte, cache_dir())?)),
-        names_missing_file: |_, options| options.airbyte.config.as_ref().is_some_and(|config| !config.exists()),
+        names_missing_file: |name, options| {
+            let local =
+                name.strip_prefix("airbyte+exec:").or(name.strip_prefix("airbyte:").filter(|rest| rest.contains('/')));
+            local.map(Path::new).into_iter().chain(options.airbyte.config.as_deref()).any(|path| !path.exists())
+        },
     },
     Kind {
         id: "files",

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use chferry_core::Error;
 
@@ -20,6 +20,11 @@ pub fn parse() -> Result<Cli, Exit> {
         Err(help) if !help.use_stderr() => {
             let _ = help.print();
             return Err(Exit::Done);
+        }
+        // With one of our variables set, clap takes a bare `chferry` for a call with options, and gives no help.
+        Err(_) if arguments.len() == 1 => {
+            Terminal::new(Verbosity::Normal, false).note(Cli::command().render_help().to_string().trim_end());
+            return Err(Exit::WrongCall);
         }
         Err(refusal) => refusal,
     };

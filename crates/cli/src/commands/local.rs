@@ -71,7 +71,7 @@ fn how_to_connect(engine: &Engine, data_dir: &Path) -> String {
     format!(
         "The embedded ClickHouse is running.\n\n{}\nConnect with:\n  \
          clickhouse client --host {host} --port {tcp_port} --user {user} --password {password}\n  \
-         curl --user {user}:{password} {address} --data 'SHOW TABLES'\n",
+         curl -sS --user {user}:{password} {address} --data 'SHOW TABLES'\n",
         table(facts, 2)
     )
 }

@@ -92,7 +92,7 @@ impl Progress {
         if work.activity.is_none() && work.bytes == 0 && work.rows == 0 {
             *line = None;
         } else {
-            line.get_or_insert_with(Line::new).draw(&work);
+            line.get_or_insert_with(|| Line::new(work.rows)).draw(&work);
         }
     }
 
@@ -115,20 +115,25 @@ impl Work {
 }
 
 impl Line {
-    fn new() -> Self {
-        Self { bar: ProgressBar::no_length(), row_meter: ProgressBar::hidden() }
+    fn new(rows: u64) -> Self {
+        let row_meter = ProgressBar::hidden();
+        row_meter.set_position(rows);
+        row_meter.reset_eta();
+        Self { bar: ProgressBar::no_length(), row_meter }
     }
 
     fn draw(&self, work: &Work) {
         let fraction = work.fraction();
         let (done, total) = fraction.unwrap_or((work.bytes, 0));
-        if done < self.bar.position() {
-            self.bar.reset_eta();
-        }
+        // What was done before the line appeared, or before it began to measure something else, has no known rate.
+        let starts_anew = self.bar.length().is_none_or(|before| before == 0) || done < self.bar.position();
         self.bar.update(|state| {
             state.set_len(total);
             state.set_pos(done);
         });
+        if starts_anew {
+            self.bar.reset_eta();
+        }
         self.row_meter.set_position(work.rows);
 
         let (row_rate, bar_rate) = (self.row_meter.per_sec() as u64, self.bar.per_sec() as u64);
