@@ -67,7 +67,10 @@ impl Shape {
         let data_type = DataType { nullable: true, ..data_type };
         match schema.position(name).map(|index| &mut schema.fields[index]) {
             Some(field) if field.data_type.is_known() => return Ok(()),
-            Some(field) => field.data_type = data_type,
+            // A column of the sort key was planned without nulls.
+            Some(field) => {
+                field.data_type = DataType { nullable: field.data_type.nullable || data_type.array, ..data_type }
+            }
             None if state.evidence.len() == limits::FIELDS => return Err(limits::too_many_fields()),
             None => {
                 schema.fields.push(Field::new(name, data_type));

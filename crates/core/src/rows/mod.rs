@@ -141,6 +141,10 @@ impl Rows {
         self.rejects.clear();
     }
 
+    pub fn shape(&self) -> &Shape {
+        &self.shape
+    }
+
     pub fn rows(&self) -> usize {
         self.rows
     }
@@ -338,6 +342,8 @@ impl Rows {
         slot.column.truncate(self.rows, slot.row_start);
         slot.column.pad(self.rows + 1);
         match evidence {
+            // A log's delete needs only its key, and may have stand-ins for the rest.
+            _ if self.row.deleted && self.changes.len() > self.rows && slot.role != Role::Required => {}
             Some(evidence) if slot.widens => self.row.wishes.push((index, evidence)),
             _ if slot.role == Role::Required => self.refuse_value(index),
             _ => {
