@@ -78,8 +78,14 @@ impl Lane {
         self.pending.push(batch);
     }
 
+    /// One without an order comes after the rows that have arrived, though some are numbered only when sealed.
     pub fn truncate(&mut self, change: Change) {
-        self.truncates.push(change);
+        let by_arrival = |batch: &Batch| {
+            (0..batch.rows).filter(|row| batch.changes.of_row(*row).is_none_or(|change| change.order.is_none())).count()
+        };
+        let next_arrival = || self.arrival + self.pending.iter().map(by_arrival).sum::<usize>() as u64 + 1;
+        let order = Some(change.order.unwrap_or_else(next_arrival));
+        self.truncates.push(Change { order, ..change });
     }
 
     pub fn take_truncates(&mut self) -> Vec<Change> {
