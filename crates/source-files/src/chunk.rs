@@ -4,12 +4,12 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use chferry_core::parallel::Turn;
-use chferry_core::{Batch, Result, Rows};
+use chferry_core::{Batch, Change, Result, Rows};
 
 use crate::csv::{self, Index};
-use crate::json;
 use crate::layout::{Document, Layout, count_lines};
 use crate::session::Session;
+use crate::{debezium, json};
 
 pub const NOT_TEXT: &str = "not valid text in the encoding that the file is read in; --encoding names another";
 pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -23,10 +23,18 @@ pub struct Chunk {
     pub buffer: Vec<u8>,
     pub length: usize,
     pub first_line: u64,
+    /// Its one record had no line end, and may be only half written.
+    pub is_unfinished: bool,
     /// Where a table's cells end.
     pub cells: Index,
     /// Where JSON values that are not framed by lines start and end.
     pub values: Vec<(u32, u32)>,
+}
+
+#[expect(clippy::large_enum_variant, reason = "it is matched at once, and nearly always a batch")]
+pub enum Decoded {
+    Batch(Batch),
+    Truncate(Change),
 }
 
 /// What a decoder needs of a chunk.
@@ -51,9 +59,12 @@ impl Chunk {
         rows: &mut Rows,
         turn: Option<&Turn<'_>>,
         session: &Session<'_>,
-        mut emit: impl FnMut(Batch) -> Result<()>,
+        mut emit: impl FnMut(Decoded) -> Result<()>,
     ) -> Result<()> {
         let Some(records) = self.records() else { return Ok(()) };
+        if session.options.holds_events() {
+            return debezium::decode(&records, rows, turn, session, emit);
+        }
         let mut next = Some(0);
         while let Some(from) = next {
             let batch;
@@ -62,17 +73,30 @@ impl Chunk {
                 Layout::Table(table) => csv::push_records(&records, table, from, rows, turn, session),
             })?;
             if batch.rows > 0 || !batch.rejects.is_empty() {
-                emit(batch)?;
+                emit(Decoded::Batch(batch))?;
             }
         }
         Ok(())
     }
 }
 
-impl Records<'_> {
+impl<'a> Records<'a> {
     #[inline]
     pub fn is_text(&self, record: &[u8]) -> bool {
         self.is_utf8 || is_utf8(record)
+    }
+
+    /// The lines from the offset `from` on that are not blank, each with its offset.
+    #[inline]
+    pub fn lines(&self, from: usize) -> impl Iterator<Item = (usize, &'a [u8])> + use<'a> {
+        let (text, mut next) = (self.text, from);
+        memchr::memchr_iter(self.document.newline, &text[from..]).filter_map(move |length| {
+            let start = std::mem::replace(&mut next, from + length + 1);
+            let line = without_returns(&text[start..from + length]);
+            // Files that were joined keep their marks.
+            let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
+            (!line.trim_ascii_start().is_empty()).then_some((start, line))
+        })
     }
 
     pub fn line_at(&self, offset: usize) -> u64 {

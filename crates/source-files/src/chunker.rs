@@ -7,6 +7,7 @@ use chferry_core::{Error, Result};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::chunk::Chunk;
+use crate::debezium;
 use crate::input::{Flow, Intake, Origin, Pace};
 use crate::json::{self, Framing};
 use crate::layout::{Document, Layout, count_lines};
@@ -100,7 +101,7 @@ impl Chunker {
 
     /// Fills `chunk` with about `size` bytes of records. It may get none at a pause and at the end.
     pub fn next(&mut self, chunk: &mut Chunk, mut size: usize, session: &Session<'_>) -> Result<Flow> {
-        chunk.document = None;
+        (chunk.document, chunk.is_unfinished) = (None, false);
         let Some(document) = self.document.clone().filter(|_| !self.is_done) else {
             self.is_done = true;
             return Ok(Flow::Ended);
@@ -165,6 +166,8 @@ impl Chunker {
     ) -> Result<usize> {
         let rest = &chunk.buffer[..filled];
         let is_closed = match document.layout {
+            // An event's key looks like a whole line until its value follows.
+            Layout::Json(Framing::Lines) if session.options.holds_events() => debezium::is_whole_event(rest),
             Layout::Json(Framing::Lines) => json::is_whole_object(rest),
             _ => rest.last() == Some(&document.newline),
         };
@@ -183,7 +186,7 @@ impl Chunker {
             _ if chunk.length == 0 => Err(self.too_large(document, &chunk.buffer)),
             _ if is_closed => Ok(filled),
             _ => {
-                self.open_record = Some(extent);
+                (self.open_record, chunk.is_unfinished) = (Some(extent), true);
                 Ok(0)
             }
         }

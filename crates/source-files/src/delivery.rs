@@ -1,13 +1,14 @@
 //! Chunks into batches on every core, and batches and checkpoints to the output in order.
 
 use std::num::NonZeroUsize;
+use std::time::{Duration, Instant};
 
 use chferry_core::parallel::{Turn, in_order};
 use chferry_core::source::{Checkpoint, Output, ReadPlan, StreamPlan};
 use chferry_core::{Result, Rows};
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::chunk::Chunk;
+use crate::chunk::{Chunk, Decoded};
 use crate::chunker::CHUNK_BYTES;
 use crate::progress::{Ledger, Mark, MarkId};
 use crate::session::Session;
@@ -19,6 +20,8 @@ const WORKER_BYTES: usize = 16 << 20;
 /// A position holds every file, so it is given only after about as much input as it costs to write.
 const BYTES_PER_MARK: usize = 16 << 10;
 const FREE_MARKS: usize = 16;
+/// With nothing new, a checkpoint this often shows that the source is alive.
+const SIGN_OF_LIFE: Duration = Duration::from_secs(2);
 
 /// Gives chunks, one at a time.
 pub trait Supply: Send {
@@ -55,6 +58,7 @@ struct State {
     /// Rows were handed on that the ledger does not cover.
     is_ahead: bool,
     bytes_since_checkpoint: usize,
+    last_sign_of_life: Option<Instant>,
 }
 
 struct Worker<'a> {
@@ -103,22 +107,27 @@ impl<'a> Delivery<'a> {
     }
 
     fn hand_on(&self, worker: &mut Worker<'_>, turn: &Turn<'_>) -> Result<()> {
-        worker.chunk.decode(&mut worker.rows, Some(turn), self.session, |batch| {
+        worker.chunk.decode(&mut worker.rows, Some(turn), self.session, |decoded| {
             let mut state = self.state.lock();
             state.is_rehearsing |= state.may_restart && self.stream.shape.is_spelling_lost();
             if state.is_rehearsing {
                 return Ok(());
             }
             state.is_ahead = true;
-            self.output.batch(STREAM, batch)
+            match decoded {
+                Decoded::Batch(batch) => self.output.batch(STREAM, batch),
+                Decoded::Truncate(change) => self.output.truncate(STREAM, change),
+            }
         })?;
         turn.wait()?;
+        self.session.attention.lock().drain(..).for_each(|message| self.output.ask_attention(message));
         let state = &mut *self.state.lock();
         state.bytes_since_checkpoint += if worker.chunk.document.is_some() { worker.chunk.length } else { 0 };
         match std::mem::take(&mut worker.cover) {
             _ if state.is_rehearsing => Ok(()),
             Cover::Rows if std::mem::take(&mut state.is_ahead) => self.output.checkpoint(Checkpoint::of(STREAM, None)),
-            Cover::Nothing | Cover::Rows => Ok(()),
+            Cover::Rows => self.give_sign_of_life(state),
+            Cover::Nothing => Ok(()),
             Cover::Mark(id, mark) => {
                 state.is_dirty |= state.ledger.marks.get(&id) != Some(&mark);
                 state.ledger.marks.insert(id, mark);
@@ -131,7 +140,17 @@ impl<'a> Delivery<'a> {
 
     /// Gives the position, if it is new and covers exactly the rows so far.
     pub fn checkpoint(&self) -> Result<()> {
-        self.give_position(&mut self.state.lock())
+        let state = &mut self.state.lock();
+        if state.is_dirty { self.give_position(state) } else { self.give_sign_of_life(state) }
+    }
+
+    fn give_sign_of_life(&self, state: &mut State) -> Result<()> {
+        let last = state.last_sign_of_life.get_or_insert_with(Instant::now);
+        if last.elapsed() < SIGN_OF_LIFE || state.is_ahead || state.is_rehearsing {
+            return Ok(());
+        }
+        *last = Instant::now();
+        self.output.checkpoint(Checkpoint::of(STREAM, None))
     }
 
     fn give_position(&self, state: &mut State) -> Result<()> {
@@ -146,6 +165,7 @@ impl<'a> Delivery<'a> {
     pub fn restart(&mut self) -> Result<()> {
         let state = self.state.get_mut();
         *state = State { may_restart: state.may_restart, ..State::default() };
+        *self.session.past.lock() = Default::default();
         self.output.restart(STREAM)
     }
 
@@ -162,6 +182,7 @@ impl<'a> Delivery<'a> {
     pub fn complete(&mut self, keeps_position: bool) -> Result<()> {
         let state = self.state.get_mut();
         (state.is_dirty, state.is_ahead) = (false, false);
+        self.session.past.lock().warn_if_all_were_skipped(self.session);
         self.output.complete(STREAM, keeps_position.then(|| state.ledger.position(self.session)))
     }
 }

@@ -8,7 +8,7 @@ use crate::input::{Intake, Origin, Pace};
 use crate::json::{self, Framing};
 use crate::names::{Kind, kind_of};
 use crate::session::Session;
-use crate::{FileOptions, Format};
+use crate::{FileOptions, Format, debezium};
 
 const LONGEST_SAMPLE: usize = 1 << 20;
 
@@ -114,6 +114,8 @@ fn recipe_of(sample: Sample<'_>, options: &FileOptions) -> Result<Option<Recipe>
     let newline = newline_of(text);
     if text.trim_ascii().is_empty() {
         Ok(None)
+    } else if options.holds_events() {
+        Ok(debezium::sniff(sample, newline)?.then_some(Recipe::Json(Framing::Lines, newline)))
     } else if is_json(name, text, options) {
         let framing = json::sniff(sample, newline, format_of(name, options), options.format.is_some())?;
         Ok(Some(Recipe::Json(framing, newline)))
@@ -126,7 +128,7 @@ fn recipe_of(sample: Sample<'_>, options: &FileOptions) -> Result<Option<Recipe>
 
 pub fn is_json(name: &str, text: &[u8], options: &FileOptions) -> bool {
     match format_of(name, options) {
-        Some(format) => matches!(format, Format::Json | Format::Jsonl),
+        Some(format) => matches!(format, Format::Json | Format::Jsonl | Format::Debezium),
         None => options.delimiter.is_none() && json::starts_as_json(text),
     }
 }

@@ -2,11 +2,12 @@
 //!
 //! `target` lists the files, and `progress` tells which parts of them are new. `input` makes text of their bytes,
 //! `layout` finds its format, and `chunker` cuts it into whole records. `delivery` has those decoded on every core,
-//! by `json` or `csv`, and hands on the batches in order. `read` ties these together.
+//! by `json`, `csv` or `debezium`, and hands on the batches in order. `read` ties these together.
 
 mod chunk;
 mod chunker;
 mod csv;
+mod debezium;
 mod delivery;
 mod input;
 mod json;
@@ -24,7 +25,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use chferry_core::source::{FieldList, Output, ReadPlan, Source, Stream};
+use chferry_core::source::{FieldList, Output, ReadPlan, Source, Stream, Updates};
 use chferry_core::{Context, Error, Result};
 use serde_json::Value;
 
@@ -90,6 +91,11 @@ impl Source for FileSource {
         let options = self.options.clone();
         let session = Session::new(&options, context, None);
         let mut stream = Stream { fields_are: FieldList::Sampled, ..Stream::default() };
+        if options.holds_events() {
+            stream.updates = Updates::Always;
+        } else if options.source_table.is_some() {
+            return Err(Error::usage("--source-table chooses among change events").with_hint("add --format debezium"));
+        }
         if let Some(target) = self.files() {
             target.check_exists()?;
             let entries = target.list(&session)?;

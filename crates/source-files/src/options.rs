@@ -50,6 +50,11 @@ pub struct FileOptions {
     #[arg(long)]
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub no_header: bool,
+
+    /// With --format debezium, take only this table's events: TABLE, SCHEMA.TABLE or DB.SCHEMA.TABLE
+    #[arg(long, value_name = "TABLE")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source_table: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
@@ -64,6 +69,8 @@ pub enum Format {
     Csv,
     /// Cells separated by tabs
     Tsv,
+    /// Debezium's change events, one on each line
+    Debezium,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
@@ -111,7 +118,12 @@ impl FileOptions {
             escapes: self.escapes.or(earlier.escapes),
             header_row,
             no_header,
+            source_table: self.source_table.clone().or(earlier.source_table),
         }
+    }
+
+    pub(crate) fn holds_events(&self) -> bool {
+        self.format == Some(Format::Debezium)
     }
 
     /// Options may come from elsewhere than the command line, so they are checked here and not only by the parser.

@@ -3,13 +3,15 @@
 use chferry_core::source::{FieldList, Stream};
 use chferry_core::{DataType, Field, Result, Rows, Shape};
 
-use crate::chunk::Chunk;
+use crate::chunk::{Chunk, Decoded};
 use crate::chunker::Chunker;
 use crate::input::{Flow, Origin, Pace};
 use crate::layout::Layout;
 use crate::session::Session;
 
 const SAMPLE_BYTES: usize = 64 << 10;
+/// The first change event of the chosen table, which has its key and types, may come late.
+const SEARCHED_BYTES: u64 = 16 << 20;
 
 /// Fills in the stream's fields. `is_alone` says that the stream has no other input.
 pub fn sample(
@@ -25,11 +27,17 @@ pub fn sample(
     let (mut rows, mut chunk, mut count) = (Rows::new(shape.clone()), Chunk::default(), 0);
     loop {
         let flow = chunker.next(&mut chunk, SAMPLE_BYTES, session)?;
-        chunk.decode(&mut rows, None, session, |batch| {
-            count += batch.rows as u64;
+        chunk.decode(&mut rows, None, session, |decoded| {
+            if let Decoded::Batch(batch) = decoded {
+                count += batch.rows as u64;
+            }
             Ok(())
         })?;
-        if flow != Flow::Ended || chunker.is_done() {
+        let searches = session.options.holds_events()
+            && flow == Flow::Full
+            && count == 0
+            && chunker.intake.taken().0 < SEARCHED_BYTES;
+        if (flow != Flow::Ended && !searches) || chunker.is_done() {
             break;
         }
     }
@@ -44,6 +52,7 @@ pub fn sample(
         }
     }
     stream.fields_are = if has_all_names && is_alone { FieldList::SampledWhole } else { FieldList::Sampled };
+    session.past.lock().describe(stream);
     let (taken, _) = chunker.intake.taken();
     stream.estimated_rows = match stream.estimated_bytes {
         _ if chunker.is_done() && is_alone => Some(count),

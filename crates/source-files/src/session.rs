@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 
 use crate::FileOptions;
 use crate::csv::Habit;
+use crate::debezium::Past;
 
 /// A folder of like files would repeat one warning thousands of times.
 const WARNINGS_OF_A_KIND: usize = 3;
@@ -23,6 +24,12 @@ pub struct Session<'a> {
     pub excluded: Vec<String>,
     /// How the stream's files have spelled each column.
     pub habits: Mutex<BTreeMap<String, Habit>>,
+    /// The stream's key; empty in a discovery.
+    pub key: Vec<String>,
+    /// What the change events so far mean for later ones.
+    pub past: Mutex<Past>,
+    /// Ways in which the table may differ from the files, until the output has been told.
+    pub attention: Mutex<Vec<String>>,
     warned: Mutex<HashMap<&'static str, Vec<String>>>,
 }
 
@@ -37,6 +44,9 @@ impl<'a> Session<'a> {
             follows: plan.is_some_and(|plan| plan.follow),
             excluded: fields.filter(|field| field.role == Role::Excluded).map(|field| field.name).collect(),
             habits: Mutex::default(),
+            key: plan.iter().flat_map(|plan| &plan.streams).flat_map(|plan| plan.stream.key.clone()).collect(),
+            past: Mutex::default(),
+            attention: Mutex::default(),
             warned: Mutex::default(),
         }
     }

@@ -7,7 +7,7 @@ use chferry_core::json::Scanner;
 use chferry_core::{Record, Result, Rows};
 use serde::{Deserialize, Serialize};
 
-use crate::chunk::{BYTE_ORDER_MARK, NOT_TEXT, Records, without_returns};
+use crate::chunk::{NOT_TEXT, Records};
 pub use sniff::{looks_like_json, sniff, starts_as_json};
 pub use values::cut_values;
 
@@ -30,18 +30,11 @@ pub fn push_records(records: &Records<'_>, framing: Framing, from: usize, rows: 
         }
         return Ok(None);
     }
-    let mut start = from;
-    for length in memchr::memchr_iter(records.document.newline, &records.text[from..]) {
+    for (start, line) in records.lines(from) {
         if rows.is_full() {
             return Ok(Some(start));
         }
-        let line = without_returns(&records.text[start..from + length]);
-        // Files that were joined keep their marks.
-        let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
-        if !line.trim_ascii_start().is_empty() {
-            push_record(records, start, line, rows)?;
-        }
-        start = from + length + 1;
+        push_record(records, start, line, rows)?;
     }
     Ok(None)
 }

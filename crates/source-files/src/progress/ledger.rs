@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Identity, Progress};
 use crate::csv::Habit;
+use crate::debezium::Past;
 use crate::session::Session;
 
 const VERSION: u64 = 1;
@@ -37,24 +38,31 @@ pub struct Ledger {
 struct Position {
     files: Vec<Mark>,
     spellings: BTreeMap<String, Habit>,
+    #[serde(default)]
+    events: Past,
 }
 
 impl Ledger {
-    /// Also gives the session the spellings that earlier runs have settled.
+    /// Also gives the session what earlier runs have settled.
     pub fn from_position(position: Option<&Value>, session: &Session<'_>) -> Result<Self> {
         let Some(position) = position.filter(|position| !position.is_null()) else { return Ok(Self::default()) };
         let known = (position["version"] == VERSION).then(|| serde_json::from_str(&position.to_string()).ok());
-        let Position { files, spellings } = known.flatten().ok_or_else(|| {
+        let Position { files, spellings, events } = known.flatten().ok_or_else(|| {
             Error::new("the saved position is not one that this version of chferry knows")
                 .with_hint("upgrade chferry, or read everything again with --resync")
         })?;
         *session.habits.lock() = spellings;
+        *session.past.lock() = events;
         Ok(Self { marks: files.into_iter().enumerate().collect() })
     }
 
     pub fn position(&self, session: &Session<'_>) -> Value {
         let files: Vec<_> = self.marks.values().collect();
-        json!({ "version": VERSION, "files": files, "spellings": *session.habits.lock() })
+        let mut position = json!({ "version": VERSION, "files": files, "spellings": *session.habits.lock() });
+        if session.options.holds_events() {
+            position["events"] = json!(*session.past.lock());
+        }
+        position
     }
 
     pub fn next_id(&self) -> MarkId {

@@ -8,6 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Extent, Progress};
 use crate::chunker::Chunker;
+use crate::csv::Index;
 use crate::input::{Intake, Origin, Pace};
 use crate::layout::{Document, Layout, count_lines};
 use crate::session::Session;
@@ -42,13 +43,12 @@ pub fn resume(entry: &Entry, progress: &Progress, pace: Pace, session: &Session<
             lines += count_lines(&intake.pending()[..open_length], document.newline);
             intake.skip(open_length as u64, session)?;
         }
-        (Some(_), Some(_)) if matches!(document.layout, Layout::Table(_)) => {
-            let message = format!(
-                "{} was only half written when it was last read, and is now read whole; \
-                 if its start was loaded as a row then, that row remains",
+        (Some(_), Some(_)) if passes_for_row(&document, &intake.pending()[..open_length]) => {
+            session.attention.lock().push(format!(
+                "{} was only half written when it was loaded, and is now read whole, so the table may have both; \
+                 delete the half row, or rebuild the table with --resync",
                 document.position(lines + 1)
-            );
-            session.warn("half-written lines", message);
+            ));
         }
         (Some(_), Some(_)) => {}
     }
@@ -59,5 +59,16 @@ pub fn resume(entry: &Entry, progress: &Progress, pace: Pace, session: &Session<
 fn continues_quote(document: &Document, record: &[u8]) -> bool {
     let Layout::Table(table) = &document.layout else { return false };
     let text = [record, &[document.newline]].concat();
-    !record.contains(&document.newline) && crate::csv::Index::default().tokenize(&text, table.syntax, false) == 0
+    !record.contains(&document.newline) && Index::default().tokenize(&text, table.syntax, false) == 0
+}
+
+/// Whether the start of a record has all its cells, and so was not rejected.
+fn passes_for_row(document: &Document, record: &[u8]) -> bool {
+    let Layout::Table(table) = &document.layout else { return false };
+    let (text, mut index) = ([record, &[document.newline]].concat(), Index::default());
+    let needed = table.header.columns.iter().rposition(|column| !column.is_optional).map_or(0, |last| last + 1);
+    index.tokenize(&text, table.syntax, true);
+    (0..index.len())
+        .map(|number| index.row(number, &text))
+        .any(|row| !row.has_unclosed_quote && row.ends.len() >= needed)
 }

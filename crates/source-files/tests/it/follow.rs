@@ -73,3 +73,11 @@ fn a_large_log_is_followed_and_its_rewrite_is_seen() {
     folder.write("a.jsonl", start.replace(":30}", ":99}") + &lines(66..70));
     assert_eq!(sync.rows().len(), 70);
 }
+
+#[test]
+fn following_gives_signs_of_life_while_nothing_is_new() {
+    let folder = Folder::new();
+    folder.write("app.jsonl", lines(0..2));
+    let seen = folder.sync("").while_following(|seen| wait_for(seen, |seen| seen.checkpoints >= 3));
+    assert_eq!(seen.rows, ids(0..2));
+}

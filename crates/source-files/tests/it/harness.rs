@@ -78,6 +78,7 @@ pub struct Seen {
     pub rows: Vec<String>,
     pub rejects: Vec<Reject>,
     pub warnings: Vec<String>,
+    pub attention: Vec<String>,
     /// The rows that the last checkpoint covers.
     pub covered: usize,
     pub position: Option<Value>,
@@ -209,7 +210,7 @@ impl Output for Sync {
 
     fn checkpoint(&self, mut checkpoint: Checkpoint) -> Result<()> {
         let seen = &mut *self.seen.lock();
-        (seen.covered, seen.position) = (seen.rows.len(), checkpoint.streams.remove(0).1);
+        (seen.covered, seen.position) = (seen.rows.len(), checkpoint.streams.remove(0).1.or(seen.position.take()));
         seen.checkpoints += 1;
         Ok(())
     }
@@ -219,7 +220,7 @@ impl Output for Sync {
     }
 
     fn ask_attention(&self, message: String) {
-        panic!("unexpected: {message}")
+        self.seen.lock().attention.push(message);
     }
 
     fn restart(&self, _stream: usize) -> Result<()> {

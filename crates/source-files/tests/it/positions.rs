@@ -119,7 +119,8 @@ fn a_half_written_line_is_rejected_once_and_loaded_when_it_is_whole() {
         assert_eq!((seen.rows.len(), seen.rejects.len()), (1, 1));
         assert_eq!(sync.rows(), NONE);
         folder.append(name, rest);
-        assert_eq!(sync.rows(), [row]);
+        let seen = sync.run();
+        assert_eq!((seen.rows, seen.attention), (vec![row.to_owned()], Vec::new()));
     }
 }
 
@@ -129,7 +130,7 @@ fn a_row_that_turns_out_to_have_been_half_written_is_named() {
     folder.append("a.csv", "ol\n");
     let seen = sync.run();
     assert_eq!(seen.rows, ["id=1 s='Carol'"]);
-    assert_mentions(&seen.warnings[0], &["a.csv:2", "half written"]);
+    assert_mentions(&seen.attention[0], &["a.csv:2", "half written"]);
 }
 
 #[test]
