@@ -46,6 +46,7 @@ const COPY_SETTINGS: Settings = &[
     ("insert_allow_materialized_columns", "1"),
     ("insert_deduplicate", "0"),
     ("max_partitions_per_insert_block", "0"),
+    ("output_format_json_escape_forward_slashes", "0"),
 ];
 const DROP_SETTINGS: Settings = &[("max_table_size_to_drop", "0")];
 
