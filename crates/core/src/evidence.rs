@@ -58,6 +58,11 @@ impl Evidence {
         self.has(SEEN)
     }
 
+    #[must_use]
+    pub(crate) fn unseen(self) -> Self {
+        Self { flags: self.flags & !SEEN, ..self }
+    }
+
     pub(crate) fn of_number(number: &Number<'_>) -> Self {
         let mut flags = NUMBER | when(number.to_f64().is_none(), BEYOND_FLOAT);
         if !number.is_integer() {

@@ -131,7 +131,7 @@ impl Rows {
         }
         for slot in &mut self.slots {
             slot.column.truncate(0, 0);
-            (slot.evidence, slot.misfit) = (Evidence::default(), false);
+            (slot.evidence, slot.misfit, slot.absent_rows) = (Evidence::default(), false, 0);
         }
         self.rescued.truncate(0, 0);
         (self.rows, self.rescued_values, self.row) = (0, 0, RowNotes::default());
@@ -230,6 +230,7 @@ impl Rows {
     pub fn abandon_row(&mut self) {
         for slot in self.slots.iter_mut().filter(|slot| slot.column.rows > self.rows) {
             slot.column.truncate(self.rows, slot.row_start);
+            slot.absent_rows = slot.absent_rows.min(self.rows);
         }
         self.changes.truncate(self.rows);
         self.unchanged.truncate(self.unchanged.partition_point(|cell| cell.row < self.rows));
@@ -241,6 +242,8 @@ impl Rows {
         let findings = self.slots.iter().map(|slot| {
             let has_values = slot.column.rows > 0 && slot.column.data_type.holds_values();
             let evidence = if has_values { slot.evidence.and(Evidence::SEEN) } else { slot.evidence };
+            let was_never_given = slot.absent_rows > 0 && slot.absent_rows == slot.column.rows;
+            let evidence = if was_never_given { evidence.unseen() } else { evidence };
             Finding { name: &slot.name, evidence, misfit: slot.misfit, has_values }
         });
         if !self.shape.settle(&self.schema, findings)? {
@@ -330,7 +333,11 @@ impl Rows {
     #[cold]
     fn fill_absent(&mut self, index: usize) {
         // A delete may carry nothing but its key.
-        let matters = self.slots[index].role == Role::Required || !self.row.deleted;
+        let slot = &mut self.slots[index];
+        let matters = slot.role == Role::Required || !self.row.deleted;
+        if matters && slot.absent_rows == slot.column.rows {
+            slot.absent_rows = self.rows + 1;
+        }
         if matters && self.open_cell(index).is_some() {
             self.null_cell(index, false);
         }

@@ -10,6 +10,8 @@ pub(super) struct Slot {
     pub column: Column,
     /// Where the data of the column's last row starts, for taking that row back.
     pub row_start: usize,
+    /// How many rows, from the first, are in the column only because their records lacked the field.
+    pub absent_rows: usize,
     pub evidence: Evidence,
     /// A value did not fit, and the type may change to take it.
     pub misfit: bool,
@@ -33,6 +35,7 @@ impl Slot {
             role: field.role,
             column: Column::new(field.data_type),
             row_start: 0,
+            absent_rows: 0,
             evidence: Evidence::default(),
             misfit: false,
             widens: !field.data_type.is_known() || (rules.widens && !field.chosen),
