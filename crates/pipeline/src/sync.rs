@@ -111,6 +111,7 @@ fn prepare(
                 staging.map_or(Ok(()), |staging| server.drop_table(&staging.name))?;
                 if matches!(action, Action::Live) {
                     mend_live_table(server, plan)?;
+                    recovered.attention.extend(untold_misfits(plan));
                 }
             }
         }
@@ -172,6 +173,15 @@ pub(crate) fn plan_tables(
         tables.iter().map(|table| &plans[*table]).any(|plan| matches!(plan.action, Action::Live) && has_sample(plan))
     })?;
     Ok((plans, named))
+}
+
+/// A run that fails or is killed prints no summary, so the next one speaks for it.
+fn untold_misfits(plan: &TablePlan) -> Option<String> {
+    let (table, rejects) = (&plan.name, plan.name.with_suffix(Companion::Rejects.suffix()));
+    plan.lanes
+        .iter()
+        .any(|lane| lane.record.has_untold_misfits)
+        .then(|| format!("a run that did not finish left values in `__rescued` of {table}, or records in {rejects}"))
 }
 
 /// Cuts an interrupted build back to its checkpoint. In a dedup table a merge may have eaten the row before, so there
@@ -266,6 +276,7 @@ fn conclude(writer: &Writer, outbox: &Outbox, state: &SyncState, ending: Ending)
     // Until now, a complete pass told a run after a crash not to read that stream again.
     for (_, record) in &mut records {
         record.pass.take_if(|pass| pass.complete && pass.build.is_none());
+        record.has_untold_misfits &= result.is_err();
     }
     let outcome = Outcome { error: result.as_ref().err().map(ToString::to_string) };
     let mut entries: Vec<_> = records.iter().map(|(label, record)| Entry::Stream(label, Some(record))).collect();

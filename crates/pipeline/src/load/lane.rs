@@ -169,6 +169,7 @@ impl Lane {
         self.counts.rows += sealed.rows;
         self.counts.rescued += sealed.rescued;
         self.counts.rejected += sealed.rejected;
+        self.record.has_untold_misfits |= sealed.rescued + sealed.rejected > 0;
         if let Some(pass) = &mut self.record.pass {
             (pass.rows, pass.rescued, pass.rejected) = (self.counts.rows, self.counts.rescued, self.counts.rejected);
         }

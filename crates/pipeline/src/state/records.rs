@@ -83,6 +83,9 @@ pub(crate) struct StreamRecord {
     pub arrival: u64,
     /// The highest cursor so far, as in `__version`.
     pub top_cursor: u128,
+    /// Values were rescued or records rejected, and no run has finished since to say so.
+    #[serde(default)]
+    pub has_untold_misfits: bool,
     pub pass: Option<Pass>,
 }
 
@@ -147,6 +150,7 @@ impl StreamRecord {
             generation: 0,
             arrival: 0,
             top_cursor: 0,
+            has_untold_misfits: false,
             pass: None,
         }
     }
