@@ -1,0 +1,4 @@
+//! Real connectors, installed from PyPI by `uv`.
+
+mod faker;
+mod manifest;

@@ -1,0 +1,22 @@
+//! End to end: the real binary against a real ClickHouse.
+
+#![allow(clippy::print_stdout, reason = "what a test prints is shown when it fails")]
+
+mod bad_input;
+mod commands;
+mod conformance;
+mod connection;
+mod connectors;
+mod delivery;
+mod embedded;
+mod files;
+mod follow;
+mod foreign_tables;
+mod keys;
+mod names;
+mod overwrite;
+mod schema_change;
+mod shaping;
+mod streams;
+mod support;
+mod types;
