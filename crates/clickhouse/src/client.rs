@@ -23,6 +23,9 @@ const INSERT_SETTINGS: Settings = &[
     ("input_format_native_allow_types_conversion", "0"),
     ("input_format_null_as_default", "0"),
     ("input_format_skip_unknown_fields", "0"),
+    // The JSON type would respell text that looks like a date.
+    ("input_format_try_infer_dates", "0"),
+    ("input_format_try_infer_datetimes", "0"),
     ("insert_allow_materialized_columns", "1"),
     ("insert_deduplicate", "1"),
     ("insert_distributed_sync", "1"),
@@ -34,6 +37,7 @@ const INSERT_SETTINGS: Settings = &[
 const PARTITIONED_INSERT_SETTINGS: Settings = &[("max_partitions_per_insert_block", "0")];
 const SELECT_SETTINGS: Settings = &[
     ("output_format_json_quote_64bit_integers", "0"),
+    ("output_format_binary_write_json_as_string", "1"),
     ("select_sequential_consistency", "1"),
     ("use_query_cache", "0"),
 ];

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io::Read;
 
-use chferry_core::{Column, DataType, write_string, write_varint};
+use chferry_core::{Column, DataType, Scalar, write_string, write_varint};
 
 use crate::ColumnType;
 
@@ -37,9 +37,9 @@ impl Block {
         let mut head = Vec::new();
         write_string(&mut head, name.as_bytes());
         write_string(&mut head, type_name.as_bytes());
-        if column_type.low_cardinality {
-            const DICTIONARY_VERSION: u64 = 1;
-            head.extend(DICTIONARY_VERSION.to_le_bytes());
+        // A dictionary's version, or the JSON type's sign that its values come as text.
+        if column_type.low_cardinality || column_type.data_type.scalar == Scalar::Json {
+            head.extend(1u64.to_le_bytes());
         }
         let mut elements = 0;
         for piece in &pieces {

@@ -34,6 +34,7 @@ pub fn type_name(data_type: DataType) -> String {
         Scalar::DateTime => "DateTime('UTC')".into(),
         Scalar::DateTime64 { scale } => format!("DateTime64({scale}, 'UTC')"),
         Scalar::Uuid => "UUID".into(),
+        Scalar::Json => "JSON".into(),
     };
     if data_type.nullable {
         name = format!("Nullable({name})");
@@ -64,6 +65,7 @@ fn parse_scalar(text: &str) -> Option<Scalar> {
     match (family, arguments.as_slice()) {
         ("String", []) => Some(Scalar::String),
         ("Bool", []) => Some(Scalar::Bool),
+        ("JSON", []) => Some(Scalar::Json),
         ("UUID", []) => Some(Scalar::Uuid),
         ("Float32", []) => Some(Scalar::Float32),
         ("Float64", []) => Some(Scalar::Float64),

@@ -36,6 +36,8 @@ const BEYOND_DATE: u32 = 1 << 17;
 const BEYOND_MICROS: u32 = 1 << 18;
 const BEYOND_NANOS_RANGE: u32 = 1 << 19;
 
+const OBJECT: u32 = 1 << 20;
+
 const NANOS: Scalar = Scalar::DateTime64 { scale: 9 };
 
 impl Evidence {
@@ -46,6 +48,7 @@ impl Evidence {
     pub(crate) const ARRAY: Self = Self::of(ARRAY);
     pub(crate) const BOOL: Self = Self::of(BOOL);
     pub(crate) const TEXT: Self = Self::of(TEXT);
+    pub(crate) const OBJECT: Self = Self::of(OBJECT);
     pub(crate) const BLANK: Self = Self::of(BLANK);
     pub(crate) const NON_FINITE: Self = Self::of(NUMBER | FRACTION | NON_FINITE);
 
@@ -125,6 +128,7 @@ impl Evidence {
             Scalar::DateTime64 { .. } => TIME | BEYOND_DATE | BEYOND_MICROS,
             Scalar::Uuid => UUID,
             Scalar::String => TEXT,
+            Scalar::Json => OBJECT,
         };
         let shape = if data_type.array { ARRAY } else { when(data_type.is_known(), SCALAR) };
         Self { flags: flags | shape | when(data_type.nullable, NULL), whole_digits, scale }
@@ -161,21 +165,22 @@ impl Evidence {
     }
 
     /// The type for these values and for all that `current` was meant to hold.
-    pub(crate) fn widen(self, current: DataType) -> DataType {
+    pub(crate) fn widen(self, current: DataType, implicit_arrays: bool) -> DataType {
         let all = self.and(Self::of_type(current));
-        if all.has(ARRAY) && all.has(SCALAR) {
+        if all.has(ARRAY) && all.has(SCALAR) && !implicit_arrays {
             return DataType { scalar: Scalar::String, nullable: all.has(NULL), array: false };
         }
         DataType { scalar: all.scalar(), nullable: all.has(NULL | ARRAY), array: all.has(ARRAY) }
     }
 
     fn scalar(self) -> Scalar {
-        match self.flags & (BOOL | NUMBER | TIME | UUID | TEXT) {
+        match self.flags & (BOOL | NUMBER | TIME | UUID | TEXT | OBJECT) {
             NUMBER => self.number(),
             _ if self.has(NON_FINITE) => Scalar::String,
             0 if !self.has(BLANK) => Scalar::Unknown,
             BOOL => Scalar::Bool,
             UUID => Scalar::Uuid,
+            OBJECT if !self.has(ARRAY) => Scalar::Json,
             TIME if !self.has(BEYOND_DATE) => Scalar::Date32,
             TIME if !self.has(BEYOND_MICROS) => Scalar::TIMESTAMP,
             TIME if !self.has(BEYOND_NANOS_RANGE) => NANOS,

@@ -18,6 +18,22 @@ pub struct ShapeRules {
     pub time_range: TimeRange,
     /// The table has no place for rescued values, so a record that has one is rejected whole.
     pub rejects_misfits: bool,
+    pub objects: Objects,
+    /// As [`Stream::implicit_arrays`](crate::source::Stream::implicit_arrays).
+    pub implicit_arrays: bool,
+}
+
+/// What becomes of a field whose value is an object.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Objects {
+    /// JSON text.
+    #[default]
+    String,
+    /// ClickHouse's JSON type.
+    Json,
+    /// A column for each member, named with dots.
+    Flatten,
 }
 
 #[derive(Debug)]
@@ -49,7 +65,7 @@ impl Shape {
 
     /// A shape that learns everything from the records, as discovery does.
     pub fn inferring() -> Arc<Self> {
-        Self::new(Vec::new(), ShapeRules { widens: true, time_range: TimeRange::From1To9999, rejects_misfits: false })
+        Self::new(Vec::new(), ShapeRules { widens: true, time_range: TimeRange::From1To9999, ..ShapeRules::default() })
     }
 
     /// The fields as they stand, with their evidence.
@@ -125,7 +141,7 @@ impl Shape {
             if let Some(field) = used.fields.get(index) {
                 state.evidence[index] = state.evidence[index].and(finding.evidence);
                 if finding.misfit {
-                    let wider = wider_type(state.evidence[index], field.data_type);
+                    let wider = wider_type(state.evidence[index], field.data_type, state.rules);
                     state.spelling_lost |= state.has_values[index] && respells(field.data_type, wider);
                     changed.get_or_insert_with(|| Schema::clone(used)).fields[index].data_type = wider;
                 } else if finding.has_values {
@@ -136,7 +152,10 @@ impl Shape {
                 if fields.len() == limits::FIELDS {
                     return Err(limits::too_many_fields());
                 }
-                fields.push(Field::new(finding.name, finding.evidence.widen(DataType::UNKNOWN)));
+                fields.push(Field::new(
+                    finding.name,
+                    finding.evidence.widen(DataType::UNKNOWN, state.rules.implicit_arrays),
+                ));
                 state.evidence.push(finding.evidence);
                 state.has_values.push(false);
             }
@@ -151,11 +170,16 @@ impl Shape {
 }
 
 /// Never `current` itself: text holds everything, so decoding again always ends.
-fn wider_type(evidence: Evidence, current: DataType) -> DataType {
-    let wider = evidence.widen(current);
-    if wider == current { DataType::nullable(Scalar::String) } else { wider }
+fn wider_type(evidence: Evidence, current: DataType, rules: ShapeRules) -> DataType {
+    let wider = evidence.widen(current, rules.implicit_arrays);
+    if wider == current {
+        DataType { array: rules.implicit_arrays && current.array, ..DataType::nullable(Scalar::String) }
+    } else {
+        wider
+    }
 }
 
 fn respells(from: DataType, to: DataType) -> bool {
-    to.scalar == Scalar::String && (from.array != to.array || !matches!(from.scalar, Scalar::String | Scalar::Unknown))
+    to.scalar == Scalar::String
+        && ((from.array && !to.array) || !matches!(from.scalar, Scalar::String | Scalar::Unknown))
 }

@@ -44,6 +44,12 @@ pub trait Source: Send {
     /// Either way it returns promptly, even while it waits for input.
     fn read(&mut self, plan: &ReadPlan, output: &dyn Output, context: &Context) -> Result<()>;
 
+    /// Whether a following `read` returned because the source has other streams now. The sync then starts again,
+    /// from discovery.
+    fn has_new_streams(&self) -> bool {
+        false
+    }
+
     /// Frees whatever a sync holds at the source, when that sync is dropped.
     fn release(&mut self, _context: &Context) -> Result<()> {
         Ok(())
@@ -65,6 +71,13 @@ pub struct Stream {
     /// Whether a second read would give the same records again. False for standard input.
     pub repeatable: bool,
     pub updates: Updates,
+    /// Any field can hold several values, and one value means an array of one. So a column that meets both becomes
+    /// an array, not text.
+    pub implicit_arrays: bool,
+    /// The key says nothing that queries would look for, so only a table that needs it is sorted by it.
+    pub key_is_opaque: bool,
+    /// The field that a table without a key is best sorted by.
+    pub timestamp: Option<String>,
     /// Left out unless it is named.
     pub system: bool,
     pub estimated_rows: Option<u64>,
@@ -153,6 +166,17 @@ pub trait Output: Sync {
 
     /// Tells the user that the tables may differ from the source, and what to do. The run goes on, and exits with 3.
     fn ask_attention(&self, message: String);
+
+    /// The position that `complete` gave when the stream's overwritten table was published, if that table could stay
+    /// as it is.
+    fn published_position(&self, _stream: usize) -> Option<Value> {
+        None
+    }
+
+    /// In place of any batch and of `complete`: the stream has not changed since its published position.
+    fn keep(&self, _stream: usize) -> Result<()> {
+        Err(crate::Error::new("the stream has no published position"))
+    }
 
     /// Withdraws all that the stream has given, in this run and in the interrupted ones that it goes on from.
     fn restart(&self, stream: usize) -> Result<()>;

@@ -38,6 +38,9 @@ pub enum Scalar {
     Uuid,
     /// Text. Objects, and whatever else has no type of its own, are JSON text.
     String,
+    /// An object in ClickHouse's JSON type, laid out as its text. A source declares it for any object, and the
+    /// pipeline then applies the user's choice of [`Objects`](crate::Objects).
+    Json,
 }
 
 impl DataType {
@@ -96,7 +99,7 @@ impl Scalar {
     /// Bytes per value, or `None` for text.
     pub fn width(self) -> Option<usize> {
         Some(match self {
-            Self::Unknown | Self::String => return None,
+            Self::Unknown | Self::String | Self::Json => return None,
             Self::Bool => 1,
             Self::Date => 2,
             Self::Float32 | Self::Date32 | Self::DateTime | Self::Decimal { precision: ..=9, .. } => 4,

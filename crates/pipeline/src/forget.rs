@@ -5,7 +5,7 @@ use chferry_core::{Context, Error, Result};
 
 use crate::deliver::Outbox;
 use crate::plan::Identity;
-use crate::recover::take_over;
+use crate::recover::{Purpose, take_over};
 use crate::server::Server;
 use crate::state::{Entry, SyncRecord};
 use crate::{Destination, SyncId};
@@ -20,7 +20,7 @@ pub fn forget(source: &mut dyn Source, id: &SyncId, destination: &Destination, c
             .with_hint("`chferry status` lists the syncs; give the same --into or --name as when it ran"));
     }
     let outbox = Outbox::open(&destination.data_dir, &destination.label, &identity.name)?;
-    let (writer, _, recovered) = take_over(server, identity.store(), &outbox)?;
+    let (writer, _, recovered) = take_over(server, identity.store(), &outbox, Purpose::Forget)?;
     let freed = writer.holding(|| {
         recovered.builds.values().try_for_each(|staging| writer.server.drop_table(&staging.name))?;
         crate::sync::introduce(source, &identity, &known, destination);

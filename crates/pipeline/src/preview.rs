@@ -4,10 +4,10 @@ use serde::Serialize;
 
 use chferry_clickhouse::TableDefinition;
 use chferry_core::source::{Extent, Source, Stream};
-use chferry_core::{Context, Result};
+use chferry_core::{Context, Field, Result};
 
 use crate::load::choose_sort_key;
-use crate::plan::{Action, Identity, TablePlan};
+use crate::plan::{Action, Identity, Shaping, TablePlan};
 use crate::recover::Recovered;
 use crate::server::Server;
 use crate::sync::{plan_tables, survey};
@@ -49,7 +49,12 @@ pub struct StreamPreview {
 pub fn preview_streams(source: &mut dyn Source, context: &Context) -> Result<Vec<StreamPreview>> {
     let describe = |stream: Stream| {
         let mut definition = TableDefinition::default();
-        conform(&mut definition, &stream.fields, &[], |_| true)?;
+        let shaping = Shaping::default();
+        let fields = stream
+            .fields
+            .iter()
+            .filter_map(|field| Some(Field::new(&field.name, shaping.declared_type(field.data_type)?)));
+        conform(&mut definition, &Vec::from_iter(fields), &[], |_| true)?;
         Ok(StreamPreview {
             stream: stream.label(),
             columns: definition.columns.into_iter().map(|column| (column.name, column.type_name)).collect(),
@@ -82,16 +87,18 @@ pub fn preview(
 fn preview_table(mut plan: TablePlan) -> Result<TablePreview> {
     let sampled: Vec<_> = plan.lanes.iter().flat_map(|lane| &lane.stream.fields).collect();
     for field in plan.fields.iter_mut().filter(|field| !field.data_type.is_known()) {
-        if let Some(sample) = sampled.iter().find(|sample| sample.name == field.name) {
-            field.data_type = chferry_core::DataType { nullable: field.data_type.nullable, ..sample.data_type };
+        let sample = sampled.iter().find(|sample| sample.name == field.name);
+        if let Some(sample) = sample.and_then(|sample| plan.shaping.declared_type(sample.data_type)) {
+            field.data_type = chferry_core::DataType { nullable: field.data_type.nullable, ..sample };
         }
     }
     let changes =
         conform(&mut plan.definition, &plan.fields, &plan.shaping.types, |_| matches!(plan.action, Action::Build(_)))?;
     let (action, mut ddl) = match &plan.action {
         Action::Build(build) => {
-            choose_sort_key(&mut plan.definition, &plan.fields, None);
             plan.definition.comment = build.mark.comment();
+            let fields = plan.fields.clone();
+            choose_sort_key(&mut plan, &fields, None);
             let action = if plan.existing.is_some() { "build it anew and swap it in" } else { "create it" };
             (action, vec![plan.definition.create_sql(&plan.name)])
         }

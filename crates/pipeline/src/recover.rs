@@ -10,7 +10,7 @@ use chferry_clickhouse::{TableInfo, TableName, Wait};
 use chferry_core::{Report, Result};
 
 use crate::Mode;
-use crate::deliver::{Commit, Outbox, ship};
+use crate::deliver::{Commit, Outbox, Undelivered, ship};
 use crate::failpoint::Failpoint;
 use crate::server::Server;
 use crate::state::{BatchId, Claim, Entry, Store, StreamRecord, SyncState, Writer};
@@ -24,8 +24,19 @@ pub(crate) struct Recovered {
     pub attention: Vec<String>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    Sync,
+    Forget,
+}
+
 /// Becomes the sync's writer, and gives its state once the tables agree with it.
-pub(crate) fn take_over(server: Server, store: Store, outbox: &Outbox) -> Result<(Writer, SyncState, Recovered)> {
+pub(crate) fn take_over(
+    server: Server,
+    store: Store,
+    outbox: &Outbox,
+    purpose: Purpose,
+) -> Result<(Writer, SyncState, Recovered)> {
     let mut commits = None;
     let Claim { writer, mut state, unclean } = Writer::claim(server, store, outbox.id, |outbox_is_current| {
         commits = if outbox_is_current { outbox.unfinished()? } else { None };
@@ -36,7 +47,7 @@ pub(crate) fn take_over(server: Server, store: Store, outbox: &Outbox) -> Result
         Ok(commits.is_some())
     })?;
     Failpoint::LeaseClaimed.pass();
-    match writer.holding(|| recover(&writer, outbox, &commits.unwrap_or_default(), unclean, &mut state)) {
+    match writer.holding(|| recover(&writer, outbox, &commits.unwrap_or_default(), unclean, purpose, &mut state)) {
         Ok(recovered) => Ok((writer, state, recovered)),
         Err(error) => {
             writer.server.abandon.request();
@@ -53,6 +64,7 @@ fn recover(
     outbox: &Outbox,
     commits: &[Commit],
     unclean: bool,
+    purpose: Purpose,
     state: &mut SyncState,
 ) -> Result<Recovered> {
     let mut recovered = Recovered::default();
@@ -63,12 +75,19 @@ fn recover(
     // First, since the last writer may yet swap or attach one of these.
     let leftovers = if writer.epoch > 1 { fence_leftovers(writer, state)? } else { Vec::new() };
     if unclean {
-        replay(writer, outbox, commits, state)?;
+        let commits = &commits[commits.partition_point(|commit| commit.id.epoch < state.sync.base_epoch)..];
+        let replayed = replay(writer, outbox, commits, purpose)?;
+        if !commits.is_empty() {
+            *state = writer.store.read(&writer.server)?;
+            Failpoint::OutboxReplayed.pass();
+        }
         let live_tables = live_tables(writer, state)?;
         if writer.must_fence() {
             live_tables.iter().try_for_each(|table| fence(writer, table))?;
-            state.streams.values_mut().for_each(StreamRecord::outrank_uncovered_rows);
             Failpoint::Fenced.pass();
+        }
+        if writer.must_fence() || !replayed {
+            state.streams.values_mut().for_each(StreamRecord::outrank_uncovered_rows);
         }
         writer.kill_earlier_queries()?;
         rebase(writer, state)?;
@@ -100,28 +119,42 @@ fn fence_leftovers(writer: &Writer, state: &SyncState) -> Result<Vec<(TableName,
     Ok(leftovers)
 }
 
-/// Ships what the outbox still holds, byte for byte, and stores its checkpoints.
-fn replay(writer: &Writer, outbox: &Outbox, commits: &[Commit], state: &mut SyncState) -> Result<()> {
-    for commit in commits.iter().filter(|commit| commit.id.epoch >= state.sync.base_epoch) {
+/// Ships what the outbox still holds, byte for byte, and stores its checkpoints. False if it stopped at a block that
+/// the server refuses: then the outbox is as good as lost, and the source, perhaps mended since, is read again.
+fn replay(writer: &Writer, outbox: &Outbox, commits: &[Commit], purpose: Purpose) -> Result<bool> {
+    let server = &writer.server;
+    for (done, commit) in commits.iter().enumerate() {
         for (waybill, _) in commit.blocks.iter().filter(|(waybill, _)| !outbox.is_crossed_off(waybill.batch)) {
+            let bytes = || Ok(Box::new(outbox.read(waybill.batch)?) as Box<dyn Read>);
             // A table that was dropped meanwhile is rebuilt from the source.
-            if writer.server.table(&waybill.table)?.is_some() {
-                ship(writer, waybill, &|| Ok(Box::new(outbox.read(waybill.batch)?) as Box<dyn Read>), true)?;
+            match server.table(&waybill.table)?.map_or(Ok(()), |_| ship(writer, waybill, &bytes, true)) {
+                Ok(()) => outbox.cross_off(waybill.batch)?,
+                Err(Undelivered { error, refused: false }) => return Err(error),
+                Err(_) if purpose == Purpose::Forget || can_undo(server, &commits[done..])? => return Ok(false),
+                Err(Undelivered { error, .. }) => {
+                    return Err(error.with_hint(
+                        "mend the table or its view and run again; the rows wait in the outbox, until `chferry drop` discards them",
+                    ));
+                }
             }
-            outbox.cross_off(waybill.batch)?;
         }
         for removal in &commit.removals {
-            if writer.server.table(&removal.table)?.is_some() {
+            if server.table(&removal.table)?.is_some() {
                 removal.apply(writer)?;
             }
         }
         writer.write_rows(&commit.rows)?;
     }
-    if !commits.is_empty() {
-        *state = writer.store.read(&writer.server)?;
-        Failpoint::OutboxReplayed.pass();
-    }
-    Ok(())
+    Ok(true)
+}
+
+/// Whether reading these commits' rows again would count none of them twice, in a table or in a view.
+fn can_undo(server: &Server, commits: &[Commit]) -> Result<bool> {
+    let names: Vec<_> =
+        commits.iter().flat_map(|commit| &commit.blocks).map(|(waybill, _)| waybill.table.clone()).collect();
+    let is_safe =
+        |table: &TableInfo| table.views.is_empty() && (names.len() == 1 || has_system_column(&table.definition, BATCH));
+    Ok(server.tables(&names)?.iter().all(is_safe))
 }
 
 /// The published tables, and their rejects, in which this sync's rows can be told apart.

@@ -7,6 +7,8 @@ use std::time::Duration;
 use clap::{Args, ValueEnum};
 use serde::{Deserialize, Serialize};
 
+use chferry_core::Objects;
+
 const MODE: &str = "What to sync";
 const SHAPE: &str = "Shape of the tables (each takes a STREAM: prefix)";
 const PERMIT: &str = "Permissions";
@@ -81,6 +83,10 @@ pub struct Choices {
     #[arg(long = "skip-stream", value_name = "PATTERN", help_heading = MODE)]
     pub skip_streams: Vec<String>,
 
+    /// What becomes of objects: JSON text, ClickHouse's JSON type, or a column per member [default: string]
+    #[arg(long, value_name = "string|json|flatten", value_parser = parse_objects, help_heading = MODE)]
+    pub objects: Option<Objects>,
+
     /// The columns that identify a row, where the source does not say
     #[arg(long, value_name = "A,B", help_heading = SHAPE)]
     pub key: Vec<String>,
@@ -142,6 +148,7 @@ impl Choices {
             |list: fn(&Self) -> &Vec<String>| list(if list(self).is_empty() { remembered } else { self }).clone();
         Self {
             mode: self.mode.or(remembered.mode),
+            objects: self.objects.or(remembered.objects),
             streams: pick(|choices| &choices.streams),
             skip_streams: pick(|choices| &choices.skip_streams),
             key: pick(|choices| &choices.key),
@@ -159,6 +166,10 @@ impl fmt::Display for Mode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.to_possible_value().expect("no mode is hidden").get_name())
     }
+}
+
+fn parse_objects(text: &str) -> Result<Objects, &'static str> {
+    serde_json::from_value(text.into()).map_err(|_| "write string, json or flatten")
 }
 
 fn parse_memory(text: &str) -> Result<usize, String> {

@@ -64,7 +64,10 @@ fn describe(sync: String, database: String, state: SyncState) -> SyncStatus {
             table: record.table.to_string(),
             mode: record.mode,
             rows_under_way: pass.as_ref().map(|pass| pass.rows),
-            position: record.position.or(pass.and_then(|pass| pass.position)),
+            position: record
+                .position
+                .filter(|_| record.mode != Mode::Overwrite)
+                .or(pass.and_then(|pass| pass.position)),
         }
     });
     SyncStatus {

@@ -29,12 +29,38 @@ pub struct StreamSummary {
     pub rejected: u64,
     /// False if a signal ended the first load of a following sync; the next run goes on with it.
     pub published: bool,
+    /// The source had not changed since the last overwrite, so nothing was read.
+    pub unchanged: bool,
     /// The table or view to query; `None` if there is none yet.
     pub read_from: Option<String>,
     pub rejects_table: Option<String>,
 }
 
 impl Summary {
+    /// The two runs as one.
+    pub(crate) fn followed_by(mut self, mut later: Self) -> Self {
+        for earlier in self.streams {
+            match later.streams.iter_mut().find(|stream| stream.stream == earlier.stream) {
+                Some(stream) => {
+                    stream.rows += earlier.rows;
+                    stream.rescued += earlier.rescued;
+                    stream.rejected += earlier.rejected;
+                    stream.rejects_table = stream.rejects_table.take().or(earlier.rejects_table);
+                }
+                None => later.streams.push(earlier),
+            }
+        }
+        self.attention.append(&mut later.attention);
+        Self {
+            rows: self.rows + later.rows,
+            rescued: self.rescued + later.rescued,
+            rejected: self.rejected + later.rejected,
+            seconds: self.seconds + later.seconds,
+            attention: self.attention,
+            ..later
+        }
+    }
+
     /// Whether the run finished, but with something that the user should look at.
     pub fn needs_attention(&self) -> bool {
         self.rescued > 0 || self.rejected > 0 || !self.attention.is_empty()

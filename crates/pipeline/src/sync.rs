@@ -11,7 +11,7 @@ use crate::deliver::{Courier, Outbox};
 use crate::failpoint::Failpoint;
 use crate::load::{Budget, Ending, Loader, Start, read_source};
 use crate::plan::{Action, Catalog, Identity, Selection, TablePlan, decide, select};
-use crate::recover::{Recovered, take_over, undo};
+use crate::recover::{Purpose, Recovered, take_over, undo};
 use crate::server::Server;
 use crate::state::{Entry, Outcome, StreamRecord, SyncRecord, SyncState, Writer};
 use crate::table::{self, Companion, Mark, STREAM, has_system_column};
@@ -19,6 +19,15 @@ use crate::{Destination, Mode, Summary, SyncSpec};
 
 /// Brings the destination's tables up to date with the source; with `spec.follow`, until a stop is requested.
 pub fn sync(source: &mut dyn Source, spec: &SyncSpec, destination: &Destination, context: &Context) -> Result<Summary> {
+    let mut summary = run(source, spec, destination, context)?;
+    let spec = SyncSpec { resync: Vec::new(), full: false, ..spec.clone() };
+    while spec.follow && source.has_new_streams() && !context.stop.is_requested() {
+        summary = summary.followed_by(run(source, &spec, destination, context)?);
+    }
+    Ok(summary)
+}
+
+fn run(source: &mut dyn Source, spec: &SyncSpec, destination: &Destination, context: &Context) -> Result<Summary> {
     let started = Instant::now();
     let identity = Identity::new(&spec.id, &source.address(), destination)?;
     let outbox = Outbox::open(&destination.data_dir, &destination.label, &identity.name)?;
@@ -26,7 +35,7 @@ pub fn sync(source: &mut dyn Source, spec: &SyncSpec, destination: &Destination,
     let known = identity.store().read(&server)?;
     let (discovered, selection, sync_record) = survey(source, spec, &identity, &known, destination, context)?;
 
-    let (writer, mut state, recovered) = take_over(server, identity.store(), &outbox)?;
+    let (writer, mut state, recovered) = take_over(server, identity.store(), &outbox, Purpose::Sync)?;
     let mut ending = writer.holding(|| {
         let sync_record = SyncRecord { base_epoch: state.sync.base_epoch, ..sync_record };
         let loaded =
@@ -38,7 +47,10 @@ pub fn sync(source: &mut dyn Source, spec: &SyncSpec, destination: &Destination,
         loaded.unwrap_or_else(Ending::before_any_row)
     });
     let attention = std::mem::take(&mut ending.attention);
-    let streams = conclude(&writer, &outbox, &state, ending)?;
+    // A failed run has no summary to say these in.
+    let warn =
+        |_: &_| attention.iter().filter(|_| !spec.follow).for_each(|message| context.report(Report::Warning(message)));
+    let streams = conclude(&writer, &outbox, &state, ending).inspect_err(warn)?;
 
     let total = |count: fn(&crate::StreamSummary) -> u64| streams.iter().map(count).sum();
     Ok(Summary {
@@ -141,7 +153,13 @@ fn prepare(
         );
         server.context.report(Report::Warning(&warning));
     }
-    Ok(Start { plans, named, sync_record, shared_position: state.shared_position.clone(), attention: recovered.attention })
+    Ok(Start {
+        plans,
+        named,
+        sync_record,
+        shared_position: state.shared_position.clone(),
+        attention: recovered.attention,
+    })
 }
 
 pub(crate) fn plan_tables(

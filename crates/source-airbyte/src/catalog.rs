@@ -144,7 +144,8 @@ fn path(value: &Value) -> Option<Vec<String>> {
 enum Kind {
     Simple(Scalar),
     ArrayOf(Scalar),
-    /// Objects, unions and arrays of those.
+    Object,
+    /// Unions, and arrays of what is not simple.
     Json,
 }
 
@@ -153,6 +154,7 @@ fn data_type(schema: &Value) -> DataType {
         None => DataType::UNKNOWN,
         Some(Kind::Simple(scalar)) => DataType::nullable(scalar),
         Some(Kind::ArrayOf(scalar)) => DataType::array_of(scalar),
+        Some(Kind::Object) => DataType::nullable(Scalar::Json),
         Some(Kind::Json) => DataType::nullable(Scalar::String),
     }
 }
@@ -164,7 +166,7 @@ fn kind(schema: &Value) -> Option<Kind> {
     }
     one_of(type_names(schema).into_iter().filter_map(|name| named_kind(name, schema)))
         .or_else(|| one_of(alternatives(schema).filter_map(kind)))
-        .or_else(|| schema.get("properties").map(|_| Kind::Json))
+        .or_else(|| schema.get("properties").map(|_| Kind::Object))
 }
 
 fn one_of(kinds: impl Iterator<Item = Kind>) -> Option<Kind> {
@@ -179,7 +181,7 @@ fn named_kind(name: &str, schema: &Value) -> Option<Kind> {
         ("boolean", ..) => Scalar::Bool,
         ("integer" | "int", ..) | ("number", _, Some("integer")) => Scalar::INT64,
         ("number", ..) => Scalar::Float64,
-        ("object", ..) => return Some(Kind::Json),
+        ("object", ..) => return Some(Kind::Object),
         ("array", ..) => {
             let element = kind(&schema["items"]).or_else(|| one_of(items(&schema["items"]).iter().filter_map(kind)));
             return Some(if let Some(Kind::Simple(scalar)) = element { Kind::ArrayOf(scalar) } else { Kind::Json });

@@ -2,7 +2,7 @@
 
 mod cells;
 
-use crate::DataType;
+use crate::{DataType, Scalar};
 pub use cells::Cells;
 
 /// On the wire a column is its `offsets` (arrays only), then its `nulls` (if nullable), then its `data`.
@@ -124,7 +124,12 @@ impl Column {
         if self.data_type.nullable {
             self.nulls.resize(self.nulls.len() + count, 1);
         }
-        self.data.resize(self.data.len() + count * self.data_type.scalar.width().unwrap_or(1), 0);
+        if self.data_type.scalar == Scalar::Json {
+            // The server parses the text under a null too.
+            (0..count).for_each(|_| write_string(&mut self.data, b"{}"));
+        } else {
+            self.data.resize(self.data.len() + count * self.data_type.scalar.width().unwrap_or(1), 0);
+        }
     }
 
     pub(crate) fn elements(&self) -> u64 {

@@ -4,7 +4,7 @@ use super::slot::Slot;
 use super::{FieldId, Record, Rows};
 use crate::json::{Invalid, Scanner, unescape};
 use crate::value::TimeRange;
-use crate::{Evidence, Result, Role, Scalar, limits, write_string};
+use crate::{Evidence, Objects, Result, Role, Scalar, limits};
 
 impl Rows {
     /// Takes one whole record, which must be valid UTF-8: it becomes a row or a reject. Only a passed limit fails.
@@ -80,7 +80,19 @@ impl Rows {
     }
 
     #[inline(always)]
-    pub(super) fn push_json_cell(&mut self, index: usize, scanner: &mut Scanner<'_>) -> Result<(), Invalid> {
+    fn push_json_cell(&mut self, index: usize, scanner: &mut Scanner<'_>) -> Result<(), Invalid> {
+        if self.is_plain {
+            return self.push_plain_cell(index, scanner);
+        }
+        // A copy, so that the plain path's scanner can stay in registers.
+        let mut copy = scanner.clone();
+        let pushed = self.push_dialect_cell(index, &mut copy, 0);
+        *scanner = copy;
+        pushed
+    }
+
+    #[inline(always)]
+    pub(super) fn push_plain_cell(&mut self, index: usize, scanner: &mut Scanner<'_>) -> Result<(), Invalid> {
         if self.open_cell(index).is_none() {
             let value = scanner.value()?;
             if self.slots[index].role != Role::Excluded {
@@ -104,22 +116,28 @@ impl Rows {
         if fits {
             slot.column.rows += 1;
         } else {
-            self.json_misfit(index, scanner.since(start));
+            self.json_misfit(index, scanner.since(start), scanner.since(start));
         }
         Ok(())
     }
 
     #[cold]
-    fn json_misfit(&mut self, index: usize, value: &[u8]) {
+    pub(super) fn json_misfit(&mut self, index: usize, value: &[u8], original: &[u8]) {
         let slot = &self.slots[index];
-        let evidence = slot.widens.then(|| evidence_of_cell(value, slot.time_range, &mut self.scratch)).flatten();
-        self.misfit(index, evidence, |json| json.extend_from_slice(value));
+        let evidence = match value.first() {
+            _ if !slot.widens => None,
+            // One object that the type refuses is no reason to give the type up.
+            Some(b'{') if slot.scalar() == Scalar::Json => None,
+            Some(b'{') if self.rules.objects == Objects::Json => Some(Evidence::OBJECT.and(Evidence::SCALAR)),
+            _ => evidence_of_cell(value, slot.time_range, &mut self.scratch),
+        };
+        self.misfit(index, evidence, |json| json.extend_from_slice(original));
     }
 }
 
 /// Passes one value other than `null`, and adds it to the column if it fits.
 #[inline(always)]
-fn write_value(slot: &mut Slot, scanner: &mut Scanner<'_>, scratch: &mut Vec<u8>) -> Result<bool, Invalid> {
+pub(super) fn write_value(slot: &mut Slot, scanner: &mut Scanner<'_>, scratch: &mut Vec<u8>) -> Result<bool, Invalid> {
     let fits = match scanner.peek() {
         Some(b'"') => match scanner.string()? {
             (text, false) => slot.write_text(text),
@@ -130,7 +148,7 @@ fn write_value(slot: &mut Slot, scanner: &mut Scanner<'_>, scratch: &mut Vec<u8>
         },
         Some(b'{' | b'[') => {
             let text = scanner.compact_value(scratch)?;
-            (slot.scalar() == Scalar::String).then(|| write_string(&mut slot.column.data, text)).is_some()
+            slot.write_text(text)
         }
         _ => match scanner.number() {
             Some(number) => slot.write_number(&number),
@@ -144,7 +162,7 @@ fn write_value(slot: &mut Slot, scanner: &mut Scanner<'_>, scratch: &mut Vec<u8>
 }
 
 /// As [`write_value`]. Elements that were added before one that does not fit are left for the caller to take back.
-fn write_array(slot: &mut Slot, scanner: &mut Scanner<'_>, scratch: &mut Vec<u8>) -> Result<bool, Invalid> {
+pub(super) fn write_array(slot: &mut Slot, scanner: &mut Scanner<'_>, scratch: &mut Vec<u8>) -> Result<bool, Invalid> {
     if !scanner.eat(b'[') {
         return scanner.value().map(|_| false);
     }

@@ -1,5 +1,6 @@
 //! Records into columns: the one place where a value is fitted, rescued or rejected, for every source.
 
+mod dialect;
 mod from_json;
 mod rejects;
 mod slot;
@@ -14,7 +15,8 @@ use crate::shape::Finding;
 use crate::{
     Batch, Column, DataType, Evidence, Field, Reject, Result, Role, Scalar, Schema, Shape, ShapeRules, limits,
 };
-use crate::{Change, Changes, Unchanged};
+use crate::{Change, Changes, Objects, Unchanged};
+pub use dialect::Converter;
 pub use rejects::Record;
 use slot::Slot;
 
@@ -46,6 +48,10 @@ pub struct Rows {
     unchanged: Vec<Unchanged>,
     rejects: Vec<Reject>,
     scratch: Vec<u8>,
+    converters: HashMap<String, Converter>,
+    converted: Vec<u8>,
+    /// No rule or converter needs the steps in `dialect`.
+    is_plain: bool,
 }
 
 /// What counts only if the current record becomes a row.
@@ -89,6 +95,9 @@ impl Rows {
             unchanged: Vec::new(),
             rejects: Vec::new(),
             scratch: Vec::new(),
+            converters: HashMap::new(),
+            converted: Vec::new(),
+            is_plain: true,
         };
         rows.begin();
         rows
@@ -127,6 +136,8 @@ impl Rows {
             self.not_null = (0..self.slots.len()).filter(|index| not_null(&self.slots[*index])).collect();
             let blank_row: usize = schema.fields.iter().map(|field| Column::blank_size(field.data_type)).sum();
             self.max_rows = FULL_BYTES / blank_row.max(64);
+            self.slots.iter_mut().for_each(|slot| slot.converter = self.converters.get(&slot.name).cloned());
+            self.is_plain = self.converters.is_empty() && !rules.implicit_arrays && rules.objects != Objects::Flatten;
             self.schema = schema;
         }
         for slot in &mut self.slots {
@@ -162,7 +173,8 @@ impl Rows {
         // Far past the limit, one slot stands for all further names: settling is bound to refuse them.
         if self.slots.len() <= 2 * limits::FIELDS {
             self.by_name.insert(name.into(), self.slots.len());
-            self.slots.push(Slot::new(&Field::new(name, DataType::UNKNOWN), self.slots.len(), self.rules));
+            let slot = Slot::new(&Field::new(name, DataType::UNKNOWN), self.slots.len(), self.rules);
+            self.slots.push(Slot { converter: self.converters.get(name).cloned(), ..slot });
             self.max_rows = self.max_rows.min(FULL_BYTES / self.slots.len());
         }
         FieldId(self.slots.len() - 1)
@@ -192,6 +204,11 @@ impl Rows {
         if self.open_cell(field.0).is_some() {
             self.null_cell(field.0, false);
         }
+    }
+
+    /// Whether the current record has pushed this field, if only as null.
+    pub fn is_given(&self, field: FieldId) -> bool {
+        self.slots[field.0].column.rows > self.rows
     }
 
     /// Whether the current record has given this field a value other than null.
@@ -303,7 +320,7 @@ impl Rows {
             return self.null_cell(index, false);
         }
         if slot.column.data_type.array && is_json_array(original) {
-            self.push_json_cell(index, &mut Scanner::new(original)).expect("the array was checked");
+            self.push_plain_cell(index, &mut Scanner::new(original)).expect("the array was checked");
             return;
         }
         let evidence = if plain.is_empty() { Evidence::BLANK } else { Evidence::of_cell(plain, slot.time_range) };

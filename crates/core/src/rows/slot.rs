@@ -1,6 +1,7 @@
 //! One field's column while it is being filled: which values fit, and their bytes.
 
-use crate::json::write_quoted;
+use super::Converter;
+use crate::json::{fits_json_type, write_quoted};
 use crate::value::{Moment, Number, TimeRange, parse_bool, parse_non_finite, parse_uuid};
 use crate::{Column, Evidence, Field, Role, Scalar, ShapeRules, write_string};
 
@@ -17,7 +18,8 @@ pub(super) struct Slot {
     pub misfit: bool,
     pub widens: bool,
     pub time_range: TimeRange,
-    chosen: bool,
+    pub chosen: bool,
+    pub converter: Option<Converter>,
     /// The name as JSON usually writes it, with its quotes and colon.
     pub json_key: Vec<u8>,
     /// The field that followed this one in the last record: the best guess for the next.
@@ -41,6 +43,7 @@ impl Slot {
             widens: !field.data_type.is_known() || (rules.widens && !field.chosen),
             time_range: rules.time_range,
             chosen: field.chosen,
+            converter: None,
             json_key,
             successor: index + 1,
         }
@@ -65,6 +68,7 @@ impl Slot {
 
     fn write_parsed(&mut self, text: &[u8]) -> bool {
         match self.scalar() {
+            Scalar::Json => fits_json_type(text).then(|| write_string(&mut self.column.data, text)).is_some(),
             Scalar::Uuid => self.write(parse_uuid(text, !self.widens)),
             Scalar::Bool if let Some(value) = parse_bool(text) => self.write(Some([u8::from(value)])),
             scalar

@@ -218,7 +218,7 @@ impl<'a> Courier<'a> {
                     None => Box::new(self.outbox.read(waybill.batch)?),
                 })
             };
-            ship(self.writer, &waybill, &bytes, false)?;
+            ship(self.writer, &waybill, &bytes, false).map_err(|undelivered| undelivered.error)?;
             if block.map(drop).is_some() {
                 self.update(|queues| {
                     queues.memory -= waybill.size;

@@ -12,7 +12,7 @@ use chferry_clickhouse::TableName;
 use crate::state::{BatchId, Writer};
 pub(crate) use courier::{Courier, Delivery};
 pub(crate) use outbox::{Commit, Outbox};
-pub(crate) use ship::ship;
+pub(crate) use ship::{Undelivered, ship};
 
 /// All that is needed to send a block, or to find out later whether it arrived.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use chferry_clickhouse::sql::literal;
-use chferry_clickhouse::{Insert, TableDefinition, TableInfo, TableName, Wait};
+use chferry_clickhouse::{Insert, TableDefinition, TableInfo, TableName, Verdict, Wait};
 use chferry_core::{Error, Explain, Report, Result};
 
 use super::{Waybill, gate, now_ms};
@@ -16,21 +16,37 @@ use crate::table::{BATCH, has_system_column, staging, token_window};
 pub(crate) type Bytes<'a> = &'a dyn Fn() -> Result<Box<dyn Read + 'a>>;
 
 /// `in_doubt` says that an earlier run may have sent the block already.
-pub(crate) fn ship<'a>(writer: &'a Writer, waybill: &'a Waybill, bytes: Bytes<'a>, mut in_doubt: bool) -> Result<()> {
+pub(crate) fn ship<'a>(
+    writer: &'a Writer,
+    waybill: &'a Waybill,
+    bytes: Bytes<'a>,
+    mut in_doubt: bool,
+) -> Result<(), Undelivered> {
     let shipment = Shipment { writer, waybill, bytes, token: writer.token(waybill.batch) };
     Failpoint::BeforeInsert.pass();
+    let mut refused = false;
     let shipped = writer.server.persist(|| {
         writer.check_not_lost()?;
         // No error proves that the rows are absent.
-        match std::mem::replace(&mut in_doubt, true) {
+        let attempt = match std::mem::replace(&mut in_doubt, true) {
             false => shipment.insert(&waybill.table, &shipment.token),
             true if waybill.repeatable => shipment.insert(&waybill.table, &writer.fresh_token()),
             true => shipment.settle(),
-        }
+        };
+        refused = matches!(&attempt, Err(Failure::Server(error)) if error.code().is_some() && error.verdict() == Verdict::Stop);
+        attempt
     });
-    shipped.explain(|| format!("cannot insert into {}", waybill.table))?;
+    shipped
+        .explain(|| format!("cannot insert into {}", waybill.table))
+        .map_err(|error| Undelivered { error, refused })?;
     Failpoint::AfterInsert.pass();
     Ok(())
+}
+
+pub(crate) struct Undelivered {
+    pub error: Error,
+    /// The server objects to the block itself, so sending it again later will not help.
+    pub refused: bool,
 }
 
 struct Shipment<'a> {

@@ -26,7 +26,7 @@ pub(super) fn position(scalar: Scalar, value: &[u8]) -> u128 {
         Scalar::Float32 => float(f32::from_bits(integer(value, false) as u32).into()),
         Scalar::Float64 => float(f64::from_bits(integer(value, false) as u64)),
         Scalar::Uuid => return (integer(value, true) as u128).rotate_left(64),
-        Scalar::String | Scalar::Unknown => match text_as_billionths(value) {
+        Scalar::String | Scalar::Json | Scalar::Unknown => match text_as_billionths(value) {
             Some(billionths) => billionths,
             None => return u128::from_be_bytes(std::array::from_fn(|index| value.get(index).copied().unwrap_or(0))),
         },

@@ -19,11 +19,14 @@ pub(super) struct Lane {
     /// The source has given a checkpoint that is not committed yet.
     pub marked: bool,
     pub completed: bool,
+    pub can_keep: bool,
+    /// Its published rows stay, and it takes no part in the build.
+    pub kept: bool,
     pending: Vec<Batch>,
     /// How many of the pending batches that checkpoint covers.
     covered: usize,
     pub bytes: usize,
-    truncates: Vec<Change>,
+    pub truncates: Vec<Change>,
     covered_truncates: usize,
     /// Unchanged cells whose row before was not found.
     pub unfilled: u64,
@@ -47,7 +50,7 @@ pub(super) struct Counts {
 
 impl Lane {
     pub fn new(plan: LanePlan, target: usize) -> Self {
-        let LanePlan { stream, record, extent, .. } = plan;
+        let LanePlan { stream, record, extent, can_keep, .. } = plan;
         let counts =
             record.pass.as_ref().map(|pass| Counts { rows: pass.rows, rescued: pass.rescued, rejected: pass.rejected });
         Self {
@@ -57,6 +60,8 @@ impl Lane {
             target,
             marked: false,
             completed: false,
+            can_keep,
+            kept: false,
             pending: Vec::new(),
             covered: 0,
             bytes: 0,

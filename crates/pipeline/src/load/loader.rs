@@ -11,7 +11,7 @@ use chferry_core::source::{Checkpoint, StreamPlan};
 use chferry_core::{Batch, Change, Error, ErrorKind, Report, Result};
 
 use super::Budget;
-use super::lane::Lane;
+use super::lane::{Counts, Lane};
 use super::seal::Sealer;
 use super::target::Target;
 use crate::deliver::{Courier, Delivery};
@@ -84,11 +84,17 @@ impl Ending {
 impl<'a> Loader<'a> {
     pub fn new(writer: &'a Writer, courier: &'a Courier<'a>, spec: &'a SyncSpec, start: Start) -> Result<Self> {
         let (mut targets, mut lanes) = (Vec::new(), Vec::new());
-        for mut plan in start.plans {
+        for plan in start.plans {
+            let mut target = Target::new(writer, courier, plan)?;
             lanes.extend(
-                plan.lanes.drain(..).filter(|lane| !lane.already_read).map(|lane| Lane::new(lane, targets.len())),
+                target
+                    .plan
+                    .lanes
+                    .drain(..)
+                    .filter(|lane| !lane.already_read)
+                    .map(|lane| Lane::new(lane, targets.len())),
             );
-            targets.push(Target::new(writer, courier, plan)?);
+            targets.push(target);
         }
         let mut loader = Self {
             writer,
@@ -193,6 +199,19 @@ impl<'a> Loader<'a> {
         self.attention.push(message);
     }
 
+    pub fn published_position(&self, index: usize) -> Option<Value> {
+        self.lanes[index].record.position.clone().filter(|_| self.lanes[index].can_keep)
+    }
+
+    pub fn keep(&mut self, index: usize) -> Result<()> {
+        let lane = &mut self.lanes[index];
+        if !lane.can_keep || lane.has_given_rows() {
+            return Err(Error::new(format!("the source cannot leave `{}` as it is", lane.label)));
+        }
+        (lane.kept, lane.completed, lane.record.pass) = (true, true, None);
+        Ok(())
+    }
+
     pub fn restart(&mut self, index: usize) -> Result<()> {
         let lane = &mut self.lanes[index];
         self.gathered -= lane.bytes;
@@ -254,7 +273,9 @@ impl<'a> Loader<'a> {
             if self.lanes[*index].marked {
                 removals.extend(self.with_sealer(*index, |sealer| sealer.seal().and_then(|()| sealer.truncate()))?);
                 held.append(&mut self.lanes[*index].held);
+                let before = self.lanes[*index].counts;
                 self.lanes[*index].advance();
+                self.warn_of_misfits(*index, before);
             }
             let lane = &mut self.lanes[*index];
             if let Some(pass) = &mut lane.record.pass {
@@ -277,6 +298,18 @@ impl<'a> Loader<'a> {
         };
         (self.shared_position_moved, self.heard_from_source, self.last_commit) = (false, false, Instant::now());
         self.courier.commit(delivery)
+    }
+
+    /// A sync that follows has no summary for days, so it speaks at the first misfit and at each tenfold.
+    fn warn_of_misfits(&self, index: usize, before: Counts) {
+        let (lane, magnitude) =
+            (&self.lanes[index], |counts: Counts| (counts.rescued + counts.rejected).checked_ilog10());
+        if self.spec.follow && magnitude(lane.counts) > magnitude(before) {
+            let Counts { rescued, rejected, .. } = lane.counts;
+            let warning =
+                format!("`{}` so far: {rescued} values in __rescued, {rejected} records rejected", lane.label);
+            self.writer.server.context.report(Report::Warning(&warning));
+        }
     }
 
     fn commit_all(&mut self) -> Result<()> {
@@ -344,10 +377,15 @@ impl<'a> Loader<'a> {
     fn publish(&mut self, index: usize) -> Result<()> {
         let target = &mut self.targets[index];
         let mut lanes: Vec<_> = self.lanes.iter_mut().filter(|lane| lane.target == index).collect();
+        let keeps_some = lanes.extract_if(.., |lane| lane.kept).count() > 0;
+        if lanes.is_empty() && keeps_some {
+            target.cancel_build();
+            return Ok(());
+        }
         let (rows, rejected) = lanes
             .iter()
             .fold((0, 0), |(rows, rejected), lane| (rows + lane.counts.rows, rejected + lane.counts.rejected));
-        if let Some(refusal) = target.refusal(rows, rejected, self.spec.permits()) {
+        if let Some(refusal) = target.refusal(rows, rejected, self.spec.permits()).filter(|_| !keeps_some) {
             self.refused.push((index, refusal));
             return Ok(());
         }
@@ -408,6 +446,7 @@ impl<'a> Loader<'a> {
             rescued: lane.counts.rescued,
             rejected: lane.counts.rejected,
             published: !target.is_building(),
+            unchanged: lane.kept,
             read_from: target.is_visible().then(|| readable.to_string()),
             rejects_table: (lane.counts.rejected > 0)
                 .then(|| table.with_suffix(Companion::Rejects.suffix()).to_string()),

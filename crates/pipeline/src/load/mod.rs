@@ -114,6 +114,14 @@ impl Output for Intake<'_, '_> {
         self.loader.lock().ask_attention(message);
     }
 
+    fn published_position(&self, stream: usize) -> Option<Value> {
+        self.loader.lock().published_position(stream)
+    }
+
+    fn keep(&self, stream: usize) -> Result<()> {
+        self.loader.lock().guard(|loader| loader.keep(stream))
+    }
+
     fn restart(&self, stream: usize) -> Result<()> {
         self.loader.lock().guard(|loader| loader.restart(stream))
     }

@@ -2,7 +2,7 @@
 
 use chferry_clickhouse::sql::literal;
 use chferry_clickhouse::{Block, TableName};
-use chferry_core::{Batch, Changes, Error, Result};
+use chferry_core::{Batch, Change, Changes, Error, Result};
 
 use super::lane::Lane;
 use super::rewrite::without_deletes;
@@ -29,7 +29,8 @@ impl Sealer<'_, '_> {
         let rejects: Vec<_> = batches.iter_mut().flat_map(|batch| std::mem::take(&mut batch.rejects)).collect();
         batches.retain(|batch| batch.rows > 0);
         if !batches.is_empty() {
-            let table = self.target.prepare(&batches, !self.lane.completed)?;
+            let is_full = batches.iter().map(Batch::size).sum::<usize>() >= self.block_bytes / 4;
+            let table = self.target.prepare(&batches, is_full && !self.lane.completed)?;
             if batches.iter().any(|batch| !batch.unchanged.is_empty()) {
                 self.fill_and_send(&table, batches)?;
             } else {
@@ -60,11 +61,7 @@ impl Sealer<'_, '_> {
                 blocks::truncates_block(&sealer.target.plan.definition, sealer.lane, &truncates, batch)
             })?,
             Mode::Dedup => {
-                let below = truncates
-                    .iter()
-                    .map(|change| (change.position, change.order.unwrap_or(0)))
-                    .max()
-                    .unwrap_or_default();
+                let below = highest_place(&truncates);
                 let mut condition =
                     format!("{VERSION} < {}", table::version_sql(self.lane.record.generation, below.0, below.1));
                 if has_system_column(&self.target.plan.definition, STREAM) {
@@ -103,6 +100,7 @@ impl Sealer<'_, '_> {
             key: &key,
             stream: &stream,
             generation,
+            truncated_below: highest_place(&self.lane.truncates),
         };
         let (mut filled, mut bytes) = (Vec::new(), 0);
         let missing = before.fill(batches, |batch| {
@@ -168,4 +166,8 @@ impl Sealer<'_, '_> {
         self.lane.held.push(batch);
         self.courier.hold(waybill, block)
     }
+}
+
+fn highest_place(truncates: &[Change]) -> (u128, u64) {
+    truncates.iter().map(|change| (change.position, change.order.unwrap_or(0))).max().unwrap_or_default()
 }

@@ -46,6 +46,8 @@ impl<'a> Target<'a> {
         let rules = ShapeRules {
             widens: build.is_some(),
             time_range: writer.server.client.time_range(),
+            objects: plan.shaping.arrangement.objects,
+            implicit_arrays: plan.lanes.iter().any(|lane| lane.stream.implicit_arrays),
             rejects_misfits: !has_system_column(&plan.definition, RESCUED),
         };
         let shape = Shape::new(std::mem::take(&mut plan.fields), rules);
@@ -98,14 +100,14 @@ impl<'a> Target<'a> {
         })
     }
 
-    /// Readies the table for a block of `batches`, and gives its name. `more_follows` is a guess.
+    /// Readies the table for a block of `batches`, and gives its name. `more_follows` guesses at a large load.
     pub fn prepare(&mut self, batches: &[Batch], more_follows: bool) -> Result<TableName> {
         let fields = &batches.last().expect("a block has batches").schema.fields;
         let table = self.fit(fields, batches.first(), false)?;
         if let Some(build) = &mut self.build {
             build.blocks += 1;
             match build.blocks {
-                2 if more_follows => self.hold_merges(&table),
+                2..8 if more_follows => self.hold_merges(&table),
                 UNMERGED_BLOCKS => self.release_merges(&table)?,
                 _ => {}
             }
@@ -154,7 +156,7 @@ impl<'a> Target<'a> {
     }
 
     fn create(&mut self, fields: &[Field], first: Option<&Batch>) -> Result<TableName> {
-        choose_sort_key(&mut self.plan.definition, fields, first);
+        choose_sort_key(&mut self.plan, fields, first);
         let table =
             if self.is_building() { staging::new_name(self.writer, &self.plan.name) } else { self.plan.name.clone() };
         self.writer
@@ -233,6 +235,11 @@ impl<'a> Target<'a> {
         self.plan.definition.settings.retain(|setting, value| setting != MERGE_SIZE_SETTING || value != "1");
         self.shape.restart();
         self.drop_staging()
+    }
+
+    /// The published table stays as it is.
+    pub fn cancel_build(&mut self) {
+        self.build = None;
     }
 
     pub fn drop_staging(&mut self) -> Result<()> {
@@ -319,7 +326,8 @@ impl<'a> Target<'a> {
 }
 
 /// Without a key, a table is sorted by a timestamp: best one that arrives in order, which spares the server a sort.
-pub(crate) fn choose_sort_key(definition: &mut TableDefinition, fields: &[Field], first: Option<&Batch>) {
+pub(crate) fn choose_sort_key(plan: &mut TablePlan, fields: &[Field], first: Option<&Batch>) {
+    let definition = &mut plan.definition;
     if definition.clauses.contains_key(&Clause::OrderBy) {
         return;
     }
@@ -330,7 +338,7 @@ pub(crate) fn choose_sort_key(definition: &mut TableDefinition, fields: &[Field]
         let positions = column.into_iter().flat_map(|column| {
             column.values().flatten().map(|value| super::cursor::position(column.data_type().scalar, value))
         });
-        (has_nulls, !is_timestamp, !positions.is_sorted())
+        (plan.shaping.timestamp.as_ref() != Some(&field.name), has_nulls, !is_timestamp, !positions.is_sorted())
     };
     let columns = column_of_field(definition);
     let times = fields.iter().enumerate().filter(|(_, field)| {

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use chferry_clickhouse::sql::{list, literal, name};
 use chferry_clickhouse::{TableDefinition, TableName};
-use chferry_core::{Batch, Column, DataType, Error, Result, Scalar, Schema};
+use chferry_core::{Batch, Change, Column, DataType, Error, Result, Scalar, Schema};
 
 use super::rewrite::{Cell, Rewriter};
 use crate::server::Server;
@@ -18,6 +18,8 @@ use crate::table::{self, BATCH, DELETED, STREAM, VERSION, column_of_field, has_s
 const LOT_BYTES: usize = 16 << 20;
 /// Keys travel in the statement, in hex, and its length is limited.
 const LOT_KEY_BYTES: usize = 100_000;
+/// How many of a row's latest keys are looked at for a change that is given again.
+const TRAIL_KEYS: usize = 16;
 
 /// The table that has every earlier row of the stream.
 pub(super) struct RowsBefore<'a> {
@@ -27,21 +29,28 @@ pub(super) struct RowsBefore<'a> {
     pub key: &'a [String],
     pub stream: &'a str,
     pub generation: u32,
+    /// A truncate is about to remove the rows below this position and order, so their gaps do not count.
+    pub truncated_below: (u128, u64),
 }
 
 /// A key's cells, as RowBinary.
 type Key = Rc<[u8]>;
 
-struct Gap {
-    key: Key,
-    origin: Origin,
-}
+/// A change's position and order. `None` if the source has no log.
+type Place = Option<(u128, Option<u64>)>;
 
 #[derive(Clone)]
 enum Origin {
     Found(Rc<Cell>),
-    /// The table's latest row of this key.
-    Table(Key),
+    Table(Rc<Trail>),
+}
+
+/// The way of a value from a row of the table to the cell that lacks it.
+#[derive(Clone)]
+struct Trail {
+    start: Key,
+    /// The keys that have held it since, each with the change that first left it unchanged there.
+    heirs: Vec<(Key, Place)>,
 }
 
 struct StoredRow {
@@ -86,22 +95,17 @@ impl RowsBefore<'_> {
             for row in 0..batch.rows {
                 let mut replaced = Vec::new();
                 while let Some((cell, slot)) = cells.next_if(|(cell, _)| cell.row == row) {
-                    let gap = &gaps[next_gap];
-                    match &gap.origin {
+                    match &gaps[next_gap] {
                         Origin::Found(found) => replaced.push((cell.field, Cell::clone(found))),
-                        Origin::Table(origin) => {
-                            if !stored.contains_key(origin) || !stored.contains_key(&gap.key) {
+                        Origin::Table(trail) => {
+                            if !trail.keys().all(|key| stored.contains_key(key)) {
                                 stored =
                                     self.look_up(&schema, &key_fields, &fields, &gaps[next_gap..], &mut lot_size)?;
                             }
-                            let change = batch.changes.of_row(row);
-                            let version = change.map(|change| {
-                                table::version(self.generation, change.position, change.order.unwrap_or(0))
-                            });
-                            match choose(stored[&gap.key].as_ref(), stored[origin].as_ref(), version) {
+                            match trail.choose(&stored, self.generation) {
                                 Some(before) if before.deleted => {}
                                 Some(before) => replaced.push((cell.field, before.cells[slot].clone())),
-                                None => missing += 1,
+                                None => missing += u64::from(!self.is_truncated(batch.changes.of_row(row))),
                             }
                         }
                     }
@@ -117,23 +121,27 @@ impl RowsBefore<'_> {
         Ok(missing)
     }
 
+    fn is_truncated(&self, change: Option<Change>) -> bool {
+        change.is_some_and(|change| (change.position, change.order.unwrap_or(u64::MAX)) < self.truncated_below)
+    }
+
     /// The latest rows of the keys that the first of `gaps` need. `lot_size` follows the size of the values.
     fn look_up(
         &self,
         schema: &Schema,
         key_fields: &[usize],
         fields: &[usize],
-        gaps: &[Gap],
+        gaps: &[Origin],
         lot_size: &mut usize,
     ) -> Result<HashMap<Key, Option<StoredRow>>> {
         let mut rows = HashMap::new();
         let mut hex = String::new();
         for gap in gaps {
-            let Origin::Table(origin) = &gap.origin else { continue };
+            let Origin::Table(trail) = gap else { continue };
             if rows.len() >= *lot_size || hex.len() >= 2 * LOT_KEY_BYTES {
                 break;
             }
-            for key in [origin, &gap.key].into_iter().filter(|key| rows.insert(Key::clone(key), None).is_none()) {
+            for key in trail.keys().filter(|key| rows.insert(Key::clone(key), None).is_none()) {
                 hex.extend(
                     key.iter()
                         .flat_map(|byte| [byte >> 4, byte & 15])
@@ -181,23 +189,37 @@ impl RowsBefore<'_> {
     }
 }
 
-/// The row that has the value. After a replay the table may hold this very change, or a later one that wins anyway.
-fn choose<'a>(
-    own: Option<&'a StoredRow>,
-    origin: Option<&'a StoredRow>,
-    version: Option<[u8; 32]>,
-) -> Option<&'a StoredRow> {
-    let is_replay = |own: &&StoredRow| version.is_some_and(|version| own.version.iter().rev().ge(version.iter().rev()));
-    own.filter(is_replay).or_else(|| [origin, own].into_iter().flatten().find(|row| !row.deleted))
+impl Trail {
+    fn keys(&self) -> impl Iterator<Item = &Key> {
+        std::iter::once(&self.start).chain(self.heirs.iter().map(|(key, _)| key))
+    }
+
+    fn leading_to(mut self, key: &Key, place: Place) -> Origin {
+        self.heirs.drain(..self.heirs.len().saturating_sub(TRAIL_KEYS - 1));
+        self.heirs.push((key.clone(), place));
+        Origin::Table(Rc::new(self))
+    }
+
+    /// The row that has the value. After a replay the table may hold some of these very changes, or later ones that
+    /// win anyway, and the first key may belong to another row by now.
+    fn choose<'a>(&self, stored: &'a HashMap<Key, Option<StoredRow>>, generation: u32) -> Option<&'a StoredRow> {
+        let replayed = |(key, place): &(Key, Place)| {
+            let version = place.map(|(position, order)| table::version(generation, position, order.unwrap_or(0)))?;
+            stored[key].as_ref().filter(|row| row.version.iter().rev().ge(version.iter().rev()))
+        };
+        let living = || self.keys().filter_map(|key| stored[key].as_ref()).find(|row| !row.deleted);
+        self.heirs.iter().rev().find_map(replayed).or_else(living)
+    }
 }
 
-/// One gap for each unchanged cell of `fields`, in order.
-fn find_origins(batches: &[Batch], key_fields: &[usize], fields: &[usize]) -> Vec<Gap> {
+/// One origin for each unchanged cell of `fields`, in order. The row before is the one before at the source, which
+/// after a replay is not the one that came last.
+fn find_origins(batches: &[Batch], key_fields: &[usize], fields: &[usize]) -> Vec<Origin> {
     let keys: Vec<_> = batches.iter().map(|batch| keys_of(batch, key_fields)).collect();
     let cells =
         batches.iter().zip(&keys).flat_map(|(batch, keys)| batch.unchanged.iter().map(move |cell| (cell, keys)));
     let wanted: HashSet<_> = cells.map(|(cell, keys)| &keys[cell.row - usize::from(cell.key_moved)]).collect();
-    let mut latest: HashMap<(&Key, usize), Origin> = HashMap::new();
+    let mut earlier: HashMap<(&Key, usize), Vec<(Place, Origin)>> = HashMap::new();
     let mut gaps = Vec::new();
     let mut bytes = Vec::new();
     for (batch, keys) in batches.iter().zip(&keys) {
@@ -207,13 +229,19 @@ fn find_origins(batches: &[Batch], key_fields: &[usize], fields: &[usize]) -> Ve
         let mut unchanged = batch.unchanged.iter().filter(|cell| fields.contains(&cell.field)).peekable();
         for (row, key) in keys.iter().enumerate() {
             let rescued = rescued.next().flatten().unwrap_or_default();
+            let place = batch.changes.of_row(row).map(|change| (change.position, change.order));
+            let count_before = |rows: &[(Place, Origin)]| rows.partition_point(|(other, _)| *other <= place);
             let mut inherited = Vec::new();
             while let Some(cell) = unchanged.next_if(|cell| cell.row == row) {
                 let before = &keys[row - usize::from(cell.key_moved)];
-                let origin =
-                    latest.get(&(before, cell.field)).cloned().unwrap_or_else(|| Origin::Table(before.clone()));
+                let rows = earlier.get(&(before, cell.field)).map_or(&[][..], Vec::as_slice);
+                let origin = match rows[..count_before(rows)].last().map(|(_, origin)| origin) {
+                    Some(Origin::Table(trail)) if cell.key_moved => Trail::clone(trail).leading_to(key, place),
+                    Some(origin) => origin.clone(),
+                    None => Trail { start: before.clone(), heirs: Vec::new() }.leading_to(key, place),
+                };
                 inherited.push((cell.field, origin.clone()));
-                gaps.push(Gap { key: key.clone(), origin });
+                gaps.push(origin);
             }
             let matters = wanted.contains(key) && batch.deleted.binary_search(&row).is_err();
             for (field, cells) in fields.iter().zip(&mut columns) {
@@ -231,7 +259,8 @@ fn find_origins(batches: &[Batch], key_fields: &[usize], fields: &[usize]) -> Ve
                         }))
                     };
                     let origin = inherited.iter().find(|(other, _)| other == field).map(|(_, origin)| origin.clone());
-                    latest.insert((key, *field), origin.unwrap_or_else(own));
+                    let rows = earlier.entry((key, *field)).or_default();
+                    rows.insert(count_before(rows), (place, origin.unwrap_or_else(own)));
                 }
             }
         }

@@ -13,7 +13,9 @@ use super::Shaping;
 use super::select::SelectedTable;
 use crate::server::Server;
 use crate::state::{BatchId, Pass, StreamRecord, SyncState};
-use crate::table::{self, Companion, Mark, Permits, STREAM, column_of_field, fields_of, has_system_column, naming};
+use crate::table::{
+    self, Arrangement, Companion, Mark, Permits, STREAM, column_of_field, fields_of, has_system_column, naming,
+};
 use crate::{Mode, SyncSpec};
 
 /// The selected tables and their companions, as far as they exist.
@@ -56,6 +58,8 @@ pub(crate) struct LanePlan {
     /// An interrupted run read all of it, and this run only finishes that one.
     pub already_read: bool,
     pub new_generation: bool,
+    /// Its published rows may stay if the source says that nothing has changed.
+    pub can_keep: bool,
 }
 
 impl Catalog {
@@ -98,17 +102,16 @@ pub(crate) fn decide(
         lanes: Vec::new(),
         warnings: Vec::new(),
     };
-    let options = serde_json::to_vec(&(
-        plan.mode,
-        &plan.shaping,
-        source_memory,
-        Vec::from_iter(selected.streams.iter().map(Stream::label)),
-    ));
+    let options = serde_json::to_vec(&(plan.mode, &plan.shaping, source_memory));
     let options = xxh3_64(&options.expect("options are plain data"));
     let builds: Option<Vec<_>> =
         selected.streams.iter().map(|stream| state.streams.get(&stream.label())?.build()).collect();
-    let resumes =
-        interrupted.zip(builds.and_then(|builds| builds.first().copied()).filter(|build| build.options == options));
+    // Rows of a stream that has left the selection would stay in its table.
+    let building =
+        state.streams.values().filter(|record| record.table == plan.name && record.build().is_some()).count();
+    let resumes = interrupted
+        .filter(|_| building == selected.streams.len())
+        .zip(builds.and_then(|builds| builds.first().copied()).filter(|build| build.options == options));
     let mut saved_fields = &[][..];
 
     if let Some(keeps_definition) = choose_build(spec, sync, &selected, plan.existing.as_ref(), resumes.is_some())? {
@@ -135,6 +138,9 @@ pub(crate) fn decide(
     }
     plan.fields = plan.starting_fields(&selected.streams, saved_fields);
     plan.lanes = selected.streams.into_iter().map(|stream| plan.lane(spec, stream, state, selected.resync)).collect();
+    if !selected.resync && !spec.full {
+        plan.allow_keeping(state);
+    }
     Ok(plan)
 }
 
@@ -175,7 +181,9 @@ fn choose_build(
     if !rebuilds && (difference.is_none() || takes_appends) {
         return Ok(None);
     }
-    let keeps_definition = is_ours && difference.is_none();
+    let same_objects =
+        mark.as_ref().is_some_and(|mark| mark.arrangement.objects == selected.shaping.arrangement.objects);
+    let keeps_definition = is_ours && difference.is_none() && same_objects;
     let refusal = match (&mark, difference) {
         (Some(mark), _) if !is_ours => Some(format!("{table} belongs to another sync, `{}`", mark.sync)),
         (_, Some(difference)) => Some(format!("{table} {difference}")),
@@ -244,6 +252,22 @@ impl TablePlan {
         table::make_durable(definition);
     }
 
+    /// A stream's rows in an overwritten table may stay, if the same options made them and nobody has touched them.
+    fn allow_keeping(&mut self, state: &SyncState) {
+        let Action::Build(build) = &self.action else { return };
+        let records = state.streams.values().filter(|record| record.table == self.name);
+        let rows = records.filter_map(|record| record.published).map(|published| published.rows).sum();
+        if self.mode == Mode::Overwrite
+            && build.keeps_definition
+            && build.resumes.is_none()
+            && self.existing.as_ref().is_some_and(|table| table.rows == Some(rows))
+        {
+            for lane in &mut self.lanes {
+                lane.can_keep = lane.record.published.is_some_and(|published| published.options == build.options);
+            }
+        }
+    }
+
     /// A live table is never reshaped, so options that would need it are refused.
     fn check_live(&mut self, spec: &SyncSpec, sync: &str, selected: &SelectedTable, state: &SyncState) -> Result<()> {
         let table = &self.name;
@@ -264,9 +288,14 @@ impl TablePlan {
             }
         }
         let asked = &self.shaping.arrangement;
-        if *asked != Default::default() && mark.as_ref().is_none_or(|mark| mark.arrangement != *asked) {
-            return Err(Error::usage(format!("{table} was not built with this --order-by, --partition-by and --ttl"))
-                .with_hint(format!("add {rebuild} to rebuild it with them")));
+        let has_clauses = *asked != Arrangement { objects: asked.objects, ..Arrangement::default() };
+        if mark.as_ref().map_or(has_clauses, |mark| {
+            (has_clauses && mark.arrangement != *asked) || mark.arrangement.objects != asked.objects
+        }) {
+            return Err(Error::usage(format!(
+                "{table} was not built with this --order-by, --partition-by, --ttl and --objects"
+            ))
+            .with_hint(format!("add {rebuild} to rebuild it with them")));
         }
         let is_known = selected.streams.iter().any(|stream| state.streams.contains_key(&stream.label()));
         let would_repeat = is_ours
@@ -319,7 +348,8 @@ impl TablePlan {
             let is_declared = stream.fields_are == FieldList::Declared;
             let fields = stream.fields.iter();
             fields.map(move |field| {
-                Field::new(&field.name, if is_declared { field.data_type } else { DataType::UNKNOWN })
+                let declared = self.shaping.declared_type(field.data_type).filter(|_| is_declared);
+                Field::new(&field.name, declared.unwrap_or(DataType::UNKNOWN))
             })
         });
         let known = known.map(|field| {
@@ -348,7 +378,8 @@ impl TablePlan {
             .get(&stream.label())
             .cloned()
             .unwrap_or_else(|| StreamRecord::new(self.name.clone(), self.mode));
-        if record.table != self.name || self.existing.is_none() {
+        let was_overwritten = record.mode == Mode::Overwrite && matches!(self.action, Action::Live);
+        if record.table != self.name || self.existing.is_none() || was_overwritten {
             (record.table, record.landed, record.position) = (self.name.clone(), false, None);
         }
         let everything = self.mode == Mode::Overwrite || spec.full || !stream.incremental;
@@ -378,7 +409,7 @@ impl TablePlan {
         if matches!(self.action, Action::Live) {
             (record.mode, record.landed) = (self.mode, true);
         }
-        LanePlan { stream, record, extent, already_read, new_generation }
+        LanePlan { stream, record, extent, already_read, new_generation, can_keep: false }
     }
 }
 

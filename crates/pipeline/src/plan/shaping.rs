@@ -5,7 +5,7 @@ use serde::Serialize;
 use chferry_clickhouse::ColumnType;
 use chferry_clickhouse::sql::{Token, is_word, list, name, split_list, tokens};
 use chferry_core::source::Stream;
-use chferry_core::{Error, Field, Result, Role};
+use chferry_core::{DataType, Error, Field, Objects, Result, Role, Scalar};
 
 use super::select::matches;
 use crate::table::{Arrangement, SYSTEM_COLUMNS};
@@ -24,6 +24,8 @@ pub(crate) struct Shaping {
     /// Fields, each with its type as the user spelled it.
     pub types: Vec<(String, String)>,
     pub exclude: Vec<String>,
+    /// The source's choice of a field to sort by, where nothing else says.
+    pub timestamp: Option<String>,
 }
 
 impl Shaping {
@@ -51,6 +53,7 @@ impl Shaping {
             order_by: values(&choices.order_by).pop().map(expression),
             partition_by: values(&choices.partition_by).pop().map(expression),
             ttl: values(&choices.ttl).pop().map(str::to_owned),
+            objects: choices.objects.unwrap_or_default(),
         };
         let mut types = Vec::new();
         for option in values(&choices.types) {
@@ -68,13 +71,17 @@ impl Shaping {
             ttl_fields: fields_in(&arrangement.ttl),
             arrangement,
             types,
+            timestamp: stream.timestamp.clone(),
             exclude: values(&choices.exclude).into_iter().flat_map(columns).collect(),
         })
     }
 
     /// Refuses what cannot work in this mode.
     pub fn check(&mut self, mode: Mode, stream: &Stream) -> Result<()> {
-        if !mode.has_versions() && !self.key_is_given && self.key.iter().any(|field| self.exclude.contains(field)) {
+        if !mode.has_versions()
+            && !self.key_is_given
+            && (stream.key_is_opaque || self.key.iter().any(|field| self.exclude.contains(field)))
+        {
             self.key.clear();
         }
         let cursor = self.cursor.iter().filter(|_| mode.has_versions());
@@ -142,6 +149,17 @@ impl Shaping {
             if field.role == Role::Defaulted {
                 field.role = Role::Value;
             }
+        }
+    }
+
+    /// The type that a field starts with, given the one that its source declares. `None` if it needs no column.
+    pub fn declared_type(&self, declared: DataType) -> Option<DataType> {
+        match (declared.scalar, self.arrangement.objects) {
+            (Scalar::Json, Objects::Flatten) if !declared.array => None,
+            (Scalar::Json, objects) if objects == Objects::String || declared.array => {
+                Some(DataType { scalar: Scalar::String, ..declared })
+            }
+            _ => Some(declared),
         }
     }
 

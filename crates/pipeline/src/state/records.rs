@@ -75,6 +75,8 @@ pub(crate) struct StreamRecord {
     pub landed: bool,
     /// Where the published table goes on from.
     pub position: Option<Value>,
+    /// Of the build that was published last.
+    pub published: Option<Published>,
     /// The last of the stream's blocks that this checkpoint covers.
     pub through: BatchId,
     /// As in `__version`.
@@ -87,6 +89,12 @@ pub(crate) struct StreamRecord {
     #[serde(default)]
     pub has_untold_misfits: bool,
     pub pass: Option<Pass>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Published {
+    pub options: u64,
+    pub rows: u64,
 }
 
 /// A read from the beginning that is under way: a build, or everything into a live table.
@@ -146,6 +154,7 @@ impl StreamRecord {
             mode,
             landed: false,
             position: None,
+            published: None,
             through: BatchId::default(),
             generation: 0,
             arrival: 0,
@@ -163,8 +172,8 @@ impl StreamRecord {
     pub fn mark_published(&mut self) {
         self.landed = true;
         if let Some(pass) = &mut self.pass {
-            pass.build = None;
-            self.position = pass.position.take().filter(|_| self.mode != Mode::Overwrite);
+            self.published = pass.build.take().map(|build| Published { options: build.options, rows: pass.rows });
+            self.position = pass.position.take();
         }
     }
 

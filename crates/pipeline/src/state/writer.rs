@@ -44,7 +44,7 @@ impl Writer {
         outbox: u64,
         mut before_claim: impl FnMut(bool) -> Result<bool>,
     ) -> Result<Claim> {
-        let holder = fastrand::u64(..);
+        let (holder, lasts) = (fastrand::u64(..), lease_duration()?);
         let mut state = wait_until_free(&server, &store, outbox)?;
         if state.lease.is_none() {
             store.create(&server)?;
@@ -57,7 +57,7 @@ impl Writer {
             sync_id: last.as_ref().map_or_else(|| fastrand::u64(1..), |last| last.sync_id),
             holder,
             outbox,
-            lasts_ms: lease_duration().as_millis() as i64,
+            lasts_ms: lasts.as_millis() as i64,
             released: false,
             clean: false,
             must_fence: unclean && (!can_replay || last.is_some_and(|last| last.must_fence)),
@@ -96,11 +96,11 @@ impl Writer {
 
     /// Runs `work`, renewing the lease meanwhile.
     pub fn holding<T>(&self, work: impl FnOnce() -> T) -> T {
-        let done = Stop::default();
+        let (done, lasts) = (Stop::default(), Duration::from_millis(self.lease.lock().lasts_ms as u64));
         std::thread::scope(|scope| {
             scope.spawn(|| {
                 // A failed renewal is left to the next: if the server is away, nobody else can claim either.
-                while !done.wait(lease_duration() / 5) && !self.is_lost() {
+                while !done.wait(lasts / 5) && !self.is_lost() {
                     let rows = self.rows(&[Entry::Lease(&self.lease.lock())]);
                     if self.store.insert(&self.server, &rows, &self.fresh_token()).is_ok() {
                         let _ = self.verify();
@@ -219,7 +219,9 @@ fn query_prefix(sync_id: u64) -> String {
     format!("chferry-{sync_id:016x}-")
 }
 
-fn lease_duration() -> Duration {
-    let chosen = std::env::var("CHFERRY_LEASE").ok().and_then(|text| humantime::parse_duration(&text).ok());
-    chosen.unwrap_or(Duration::from_secs(15)).max(Duration::from_millis(500))
+fn lease_duration() -> Result<Duration> {
+    let Ok(text) = std::env::var("CHFERRY_LEASE") else { return Ok(Duration::from_secs(15)) };
+    let chosen =
+        humantime::parse_duration(&text).ok().filter(|chosen| (0.5..=86_400.0).contains(&chosen.as_secs_f64()));
+    chosen.ok_or_else(|| Error::usage("CHFERRY_LEASE is not a time from 500ms to a day").with_hint("write it as 15s"))
 }

@@ -169,13 +169,15 @@ fn convert(value: &str, from: DataType, to: DataType) -> String {
             format!("concat('[', arrayStringConcat(arrayMap(x -> ifNull({item}, 'null'), {value}), ','), ']')")
         }
         (true, false) => format!("toJSONString({})", convert(value, from, DataType::array_of(Scalar::String))),
-        // Only a column that has held nothing but nulls becomes an array.
-        (false, true) => "[]".into(),
+        (false, true) => {
+            format!("if(isNull({value}), [], [{}])", convert(value, element(from.scalar), element(to.scalar)))
+        }
         (false, false) => match (from.scalar, to.scalar) {
             (Scalar::DateTime | Scalar::DateTime64 { .. }, Scalar::String) => {
                 let text = format!("replaceOne(toString({value}, 'UTC'), ' ', 'T')");
                 format!("concat(replaceRegexpOne({text}, '(?:[.]0*|([.][0-9]*[1-9])0*)$', '\\\\1'), 'Z')")
             }
+            (Scalar::Json, Scalar::String) => format!("if(isNull({value}), NULL, toJSONString({value}))"),
             // A cast would go through binary fractions, or the server's time zone.
             (Scalar::Float32 | Scalar::Float64 | Scalar::Date | Scalar::Date32, _) => {
                 format!("CAST(toString({value}) AS {})", type_name(to))

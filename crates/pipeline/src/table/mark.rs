@@ -4,6 +4,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use chferry_clickhouse::{TableDefinition, TableInfo};
+use chferry_core::Objects;
 
 use crate::Mode;
 use crate::state::{BatchId, Writer};
@@ -22,7 +23,7 @@ pub(crate) struct Mark {
     pub arrangement: Arrangement,
 }
 
-/// The clauses that the user asked for, as SQL.
+/// What the user asked of the table; the clauses as SQL.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Arrangement {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -31,6 +32,8 @@ pub(crate) struct Arrangement {
     pub partition_by: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ttl: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub objects: Objects,
 }
 
 /// What stands beside a table, under the table's name and a suffix.
@@ -75,6 +78,10 @@ impl Companion {
     pub fn is(self, table: &TableInfo) -> bool {
         parse(&table.definition.comment) == Some(self)
     }
+}
+
+fn is_default(objects: &Objects) -> bool {
+    *objects == Objects::default()
 }
 
 fn render(value: &impl Serialize) -> String {

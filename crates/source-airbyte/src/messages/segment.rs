@@ -159,7 +159,10 @@ fn end_row(rows: &mut Rows, target: &Target, page: &Page<'_>, range: Range<usize
     for (name, path) in &target.nested {
         if let Some(value) = path.iter().try_fold(data, |object, key| member(object, key)) {
             let field = rows.field(name);
-            rows.push_json(field, &mut Scanner::new(value)).expect("the value was just scanned");
+            // Flattened objects have given it already.
+            if !rows.is_given(field) {
+                rows.push_json(field, &mut Scanner::new(value)).expect("the value was just scanned");
+            }
         }
     }
     if page.is_delete(data) {

@@ -52,7 +52,7 @@ fn json_schema_becomes_types() {
         (json!({"type": "array", "items": [{"type": "string"}]}), DataType::array_of(Scalar::String)),
         (json!({"type": "array", "items": {"type": "object"}}), text),
         (json!({"type": "array"}), text),
-        (json!({"properties": {}}), text),
+        (json!({"properties": {}}), nullable(Scalar::Json)),
         (json!({"type": ["string", "integer"]}), text),
         (json!({"type": "null"}), DataType::UNKNOWN),
         (json!({}), DataType::UNKNOWN),

@@ -136,7 +136,7 @@ fn cells(column: &Column) -> Vec<Value> {
             if number.is_nan() { json!("nan") } else { json!(number) }
         }
         Scalar::Bool => json!(bytes == [1]),
-        Scalar::String => json!(str::from_utf8(bytes).unwrap()),
+        Scalar::String | Scalar::Json => json!(str::from_utf8(bytes).unwrap()),
         other => panic!("no test expects {other:?}"),
     };
     let values: Vec<_> = column.values().map(|bytes| bytes.map_or(Value::Null, value)).collect();

@@ -1,0 +1,106 @@
+//! JSON that is not simply a member per column: flattened objects, arrays of one without their brackets, and values
+//! that a source converts on their way in. All of it is off the plain decoder's path.
+
+use std::sync::Arc;
+
+use super::from_json::{write_array, write_value};
+use super::{FieldId, Rows};
+use crate::json::{Invalid, Scanner, unescape};
+use crate::{Objects, Role, Scalar};
+
+/// Objects below this depth stay JSON text.
+const FLATTEN_DEPTH: usize = 16;
+
+/// Rewrites one JSON value other than `null`, such as a date in a source's own format, as the JSON that its column
+/// takes. It gives false to leave the value as it is. Text columns and `__rescued` get the original.
+pub type Converter = Arc<dyn Fn(&[u8], &mut Vec<u8>) -> bool + Send + Sync>;
+
+impl Rows {
+    /// Passes this field's JSON values through `converter`, from the next [`begin`](Self::begin) on. A member of a
+    /// flattened object is named with dots.
+    pub fn convert(&mut self, field: &str, converter: Converter) {
+        self.converters.insert(field.to_owned(), converter);
+        self.schema = Arc::default();
+    }
+
+    /// As the plain decoder's step for one value.
+    pub(super) fn push_dialect_cell(
+        &mut self,
+        index: usize,
+        scanner: &mut Scanner<'_>,
+        depth: usize,
+    ) -> Result<(), Invalid> {
+        let first = scanner.peek();
+        let slot = &self.slots[index];
+        let converter = slot.converter.clone().filter(|_| first != Some(b'n') && slot.scalar() != Scalar::String);
+        let flattens = self.rules.objects == Objects::Flatten
+            && slot.role != Role::Excluded
+            && !slot.chosen
+            && slot.converter.is_none();
+        if first == Some(b'{') && flattens && depth < FLATTEN_DEPTH && scanner.clone().open_object()? {
+            return self.push_flattened(FieldId(index), scanner, depth + 1);
+        }
+        let is_plain = converter.is_none()
+            && !(self.rules.implicit_arrays && (slot.column.data_type.array || first == Some(b'[')));
+        if is_plain || self.open_cell(index).is_none() {
+            return self.push_plain_cell(index, scanner);
+        }
+        let original = scanner.value()?;
+        let mut converted = std::mem::take(&mut self.converted);
+        converted.clear();
+        let value =
+            if converter.is_some_and(|convert| convert(original, &mut converted)) { &converted } else { original };
+        let fits = self.write_dialect_value(index, value);
+        if fits == Ok(true) {
+            self.slots[index].column.rows = self.rows + 1;
+        } else {
+            self.json_misfit(index, value, original);
+        }
+        self.converted = converted;
+        fits.map(drop)
+    }
+
+    fn push_flattened(&mut self, parent: FieldId, scanner: &mut Scanner<'_>, depth: usize) -> Result<(), Invalid> {
+        let mut name = format!("{}.", self.slots[parent.0].name).into_bytes();
+        let prefix = name.len();
+        let mut more = scanner.open_object()?;
+        while more {
+            name.truncate(prefix);
+            let is_text = unescape(scanner.key()?.0, &mut name);
+            let field = self.field(
+                str::from_utf8(&name).ok().filter(|_| is_text).ok_or(Invalid::Expected("a field name in Unicode"))?,
+            );
+            self.push_dialect_cell(field.0, scanner, depth)?;
+            more = scanner.more(b'}')?;
+        }
+        Ok(())
+    }
+
+    fn write_dialect_value(&mut self, index: usize, value: &[u8]) -> Result<bool, Invalid> {
+        let (slot, scratch, mut scanner) = (&mut self.slots[index], &mut self.scratch, Scanner::new(value));
+        let implicit = self.rules.implicit_arrays;
+        match (slot.column.data_type.array, scanner.peek()) {
+            (true, Some(b'n')) => slot.column.pad(self.rows + 1),
+            (true, first) if first == Some(b'[') || !implicit => return write_array(slot, &mut scanner, scratch),
+            (true, _) => {
+                let fits = write_value(slot, &mut scanner, scratch)?;
+                slot.column.offsets.push(slot.column.elements() + 1);
+                return Ok(fits);
+            }
+            // In a table that cannot widen, brackets around one value or none are only a spelling.
+            (false, Some(b'[')) if implicit => {
+                scanner.advance(1);
+                if slot.widens || scanner.peek() == Some(b'[') {
+                    return Ok(false);
+                } else if !matches!(scanner.peek(), Some(b']' | b'n')) {
+                    return Ok(write_value(slot, &mut scanner, scratch)? && scanner.eat(b']'));
+                }
+                slot.column.pad(self.rows + 1);
+                return Ok(slot.column.data_type.nullable
+                    && (scanner.eat(b']') || (scanner.word().is_ok() && scanner.eat(b']'))));
+            }
+            (false, _) => return write_value(slot, &mut scanner, scratch),
+        }
+        Ok(true)
+    }
+}
