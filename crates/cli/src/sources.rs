@@ -11,8 +11,10 @@ use chferry_core::{Context, Error, Result};
 use chferry_embedded::cache_dir;
 use chferry_source_airbyte::{AirbyteOptions, AirbyteSource};
 use chferry_source_files::{FileOptions, FileSource};
+use chferry_source_postgres::{PostgresOptions, PostgresSource};
 
-pub const SOURCE_HELP: &str = "A file, a folder, a quoted pattern, - for standard input, or an Airbyte connector: \
+pub const SOURCE_HELP: &str = "A file, a folder, a quoted pattern, - for standard input, \
+    postgres://USER@HOST:PORT/DATABASE, or an Airbyte connector: \
     airbyte:source-NAME, airbyte:./manifest.yaml, airbyte+pypi:PACKAGE, airbyte+exec:PATH, airbyte+docker:IMAGE";
 
 #[derive(Args, Clone, Serialize)]
@@ -21,6 +23,8 @@ pub struct SourceOptions {
     files: FileOptions,
     #[command(flatten, next_help_heading = "Airbyte connectors")]
     airbyte: AirbyteOptions,
+    #[command(flatten)]
+    postgres: PostgresOptions,
 }
 
 struct Kind {
@@ -35,7 +39,7 @@ struct Kind {
 type Open = fn(&str, SourceOptions, &Path) -> Result<Box<dyn Source>>;
 
 /// The first that accepts a name gets it.
-const KINDS: [Kind; 2] = [
+const KINDS: [Kind; 3] = [
     Kind {
         id: "airbyte",
         plural: "Airbyte connectors",
@@ -46,6 +50,13 @@ const KINDS: [Kind; 2] = [
                 name.strip_prefix("airbyte+exec:").or(name.strip_prefix("airbyte:").filter(|rest| rest.contains('/')));
             local.map(Path::new).into_iter().chain(options.airbyte.config.as_deref()).any(|path| !path.exists())
         },
+    },
+    Kind {
+        id: "postgres",
+        plural: "Postgres databases",
+        accepts: PostgresSource::accepts,
+        open: |name, options, _| Ok(Box::new(PostgresSource::new(name, options.postgres)?)),
+        names_missing_file: |_, _| false,
     },
     Kind {
         id: "files",
@@ -99,7 +110,7 @@ fn kind_of(name: &str) -> Result<&'static Kind> {
         let scheme = name.split(':').next().unwrap_or_default();
         let hint = match scheme {
             "http" | "https" => "download it through a pipe: curl URL | chferry sync - --into DB.TABLE",
-            _ => "it reads files and Airbyte connectors, such as airbyte:source-NAME; a destination goes in --to",
+            _ => "it reads files, postgres:// and connectors such as airbyte:source-NAME; a destination goes in --to",
         };
         Error::usage(format!("{scheme}:// sources are not in this version of chferry")).with_hint(hint)
     })

@@ -20,6 +20,7 @@ Examples:
   chferry sync orders.csv --mode dedup --key id --cursor updated_at
   chferry sync 'logs/*.jsonl' --follow --into ops.logs
   gunzip -c events.json.gz | chferry sync - --into raw.events
+  chferry sync postgres://reader@db.example/shop --into shop --follow
   chferry sync airbyte:source-faker --config faker.json --stream users --dry-run";
 
 #[derive(Args)]

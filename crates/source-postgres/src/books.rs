@@ -1,0 +1,126 @@
+//! Every position of a read, beside the output that they describe.
+//!
+//! A checkpoint of the log covers all of its streams, snapshots included. So all threads share one lock on the books,
+//! and whoever gives a batch also gives its checkpoint before letting go.
+
+use chferry_core::source::{Checkpoint, Output, ReadPlan};
+use chferry_core::{Batch, Change, Result};
+
+use crate::catalog::{Selected, Table};
+use crate::position::{self, Position, Shared};
+
+pub(crate) struct Books<'a> {
+    plan: &'a ReadPlan,
+    output: &'a dyn Output,
+    pub shared: Shared,
+    accounts: Vec<Account>,
+    /// Counts what has been given, to tell work from a loop of failures.
+    pub progress: u64,
+}
+
+#[derive(Default)]
+struct Account {
+    position: Option<Position>,
+    /// The output has not heard of this position.
+    has_moved: bool,
+    /// In this run, or in an interrupted one that it goes on from.
+    may_have_given: bool,
+    has_uncovered_rows: bool,
+    is_completed: bool,
+}
+
+impl<'a> Books<'a> {
+    pub fn open(plan: &'a ReadPlan, output: &'a dyn Output) -> Result<Self> {
+        let mut accounts = Vec::new();
+        for stream in &plan.streams {
+            let position = stream.position.as_ref().map(position::load).transpose()?;
+            accounts.push(Account { may_have_given: position.is_some(), position, ..Account::default() });
+        }
+        let shared = plan.shared_position.as_ref().map(position::load).transpose()?.unwrap_or_default();
+        Ok(Self { plan, output, shared, accounts, progress: 0 })
+    }
+
+    pub fn select(&mut self, stream: usize, table: &Table) -> Result<Selected> {
+        let known = self.shared.exclusions.clone();
+        let selected = Selected::new(stream, &self.plan.streams[stream], table.clone(), &mut self.shared.exclusions)?;
+        if known != self.shared.exclusions {
+            self.checkpoint_all(None)?;
+        }
+        Ok(selected)
+    }
+
+    pub fn position(&self, stream: usize) -> Option<&Position> {
+        self.accounts[stream].position.as_ref()
+    }
+
+    pub fn position_mut(&mut self, stream: usize) -> &mut Option<Position> {
+        self.accounts[stream].has_moved = true;
+        &mut self.accounts[stream].position
+    }
+
+    pub fn is_completed(&self, stream: usize) -> bool {
+        self.accounts[stream].is_completed
+    }
+
+    pub fn has_uncovered_rows(&self, stream: usize) -> bool {
+        self.accounts[stream].has_uncovered_rows
+    }
+
+    pub fn can_withdraw(&self, stream: usize) -> bool {
+        self.plan.streams[stream].can_restart && !self.is_completed(stream)
+    }
+
+    /// Takes back all that the stream has given; false if that is not allowed. Its position is the caller's to mend.
+    pub fn withdraw(&mut self, stream: usize) -> Result<bool> {
+        let is_allowed = self.can_withdraw(stream);
+        let account = &mut self.accounts[stream];
+        if is_allowed && account.may_have_given {
+            (account.may_have_given, account.has_uncovered_rows) = (false, false);
+            self.output.restart(stream)?;
+        }
+        Ok(is_allowed)
+    }
+
+    pub fn give(&mut self, stream: usize, batch: Batch) -> Result<()> {
+        let account = &mut self.accounts[stream];
+        (account.may_have_given, account.has_uncovered_rows) = (true, true);
+        self.progress += 1;
+        self.output.batch(stream, batch)
+    }
+
+    pub fn truncate(&mut self, stream: usize, change: Change) -> Result<()> {
+        self.output.truncate(stream, change)
+    }
+
+    pub fn ask_attention(&self, message: String) {
+        self.output.ask_attention(message);
+    }
+
+    pub fn checkpoint(&mut self, stream: usize) -> Result<()> {
+        self.output.checkpoint(Checkpoint::of(stream, self.accounts[stream].cover()))
+    }
+
+    /// Gives the shared position, with every stream that goes by it.
+    pub fn checkpoint_all(&mut self, on_durable: Option<Box<dyn FnOnce() + Send>>) -> Result<()> {
+        let follows = |account: &Account| account.position.as_ref().is_some_and(|position| position.log.is_some());
+        let accounts = self.accounts.iter_mut().enumerate().filter(|(_, account)| follows(account));
+        let streams = accounts.map(|(stream, account)| (stream, account.cover())).collect();
+        self.output.checkpoint(Checkpoint { streams, shared_position: Some(position::store(&self.shared)), on_durable })
+    }
+
+    /// A later run starts from the stream's position, if it has one.
+    pub fn complete(&mut self, stream: usize) -> Result<()> {
+        let account = &mut self.accounts[stream];
+        (account.is_completed, account.has_moved) = (true, true);
+        self.progress += 1;
+        self.output.complete(stream, account.cover())
+    }
+}
+
+impl Account {
+    /// The position, unless the output has it already.
+    fn cover(&mut self) -> Option<serde_json::Value> {
+        self.has_uncovered_rows = false;
+        self.position.as_ref().filter(|_| std::mem::take(&mut self.has_moved)).map(position::store)
+    }
+}

@@ -1,0 +1,231 @@
+//! One session: messages out, and messages in as slices of a buffer.
+
+use std::io::{self, Read, Write};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Mutex, MutexGuard};
+use serde::de::DeserializeOwned;
+
+use chferry_core::Error;
+
+use super::Reader;
+use crate::fault::{Fault, Halt, Outcome};
+
+/// The longest that a read blocks, so that a halt is noticed and a second thread can write.
+pub(super) const POLL: Duration = Duration::from_millis(50);
+/// A tag and a length.
+pub(super) const HEADER: usize = 5;
+/// The least room that a read gets.
+const READ_BYTES: usize = 256 << 10;
+/// Postgres sends no message of a gigabyte.
+const MESSAGE_LIMIT: usize = 1 << 30;
+/// Postgres sends in small pieces, and each one that finds us waiting costs both sides a wake-up. After a read that
+/// brings less than this, a short nap lets many gather.
+const TRICKLE_BYTES: usize = 64 << 10;
+const NAP: Duration = Duration::from_micros(300);
+
+pub(super) trait Transport: Read + Write + Send {}
+
+impl<T: Read + Write + Send> Transport for T {}
+
+pub(crate) struct Connection {
+    /// The server's major version.
+    pub version: u32,
+    pub is_standby: bool,
+    pub halt: Halt,
+    pub deadline: Option<Instant>,
+    /// Whether much data is coming, so that speed counts for more than latency.
+    pub(super) is_streaming: bool,
+    writer: Writer,
+    buffer: Vec<u8>,
+    start: usize,
+    end: usize,
+    trickles: bool,
+}
+
+/// The sending side, for any thread.
+#[derive(Clone)]
+pub(crate) struct Writer(Arc<Mutex<Box<dyn Transport>>>);
+
+impl Writer {
+    /// Only the first message of a session has no tag.
+    pub fn send(&self, tag: Option<u8>, body: &[u8]) -> Outcome<()> {
+        let message = [tag.as_slice(), &(body.len() as u32 + 4).to_be_bytes(), body].concat();
+        let mut transport = self.0.lock();
+        transport.write_all(&message).and_then(|()| transport.flush()).map_err(Fault::lost)
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.0.is_locked()
+    }
+}
+
+impl Connection {
+    pub(super) fn new(transport: Box<dyn Transport>, halt: Halt) -> Self {
+        Self {
+            version: 0,
+            is_standby: false,
+            halt,
+            deadline: None,
+            is_streaming: false,
+            writer: Writer(Arc::new(Mutex::new(transport))),
+            buffer: Vec::new(),
+            start: 0,
+            end: 0,
+            trickles: false,
+        }
+    }
+
+    pub fn writer(&self) -> &Writer {
+        &self.writer
+    }
+
+    pub fn execute(&mut self, sql: &str) -> Outcome<()> {
+        self.query(sql).map(drop)
+    }
+
+    /// The rows of all the statements in `sql`.
+    pub fn query(&mut self, sql: &str) -> Outcome<Vec<Vec<Option<String>>>> {
+        self.send_query(sql)?;
+        let mut rows = Vec::new();
+        loop {
+            match self.message()? {
+                (b'D', body) => {
+                    let mut reader = Reader(body);
+                    let count = reader.u16()?;
+                    let text = |value| String::from_utf8_lossy(value).into_owned();
+                    rows.push((0..count).map(|_| Ok(reader.value()?.map(text))).collect::<Outcome<_>>()?);
+                }
+                (b'Z', _) => return Ok(rows),
+                _ => {}
+            }
+        }
+    }
+
+    /// The first cell of the last row.
+    pub fn value(&mut self, sql: &str) -> Outcome<Option<String>> {
+        Ok(self.query(sql)?.pop().and_then(|row| row.into_iter().next()?))
+    }
+
+    pub fn is_true(&mut self, sql: &str) -> Outcome<bool> {
+        Ok(self.value(sql)?.as_deref() == Some("t"))
+    }
+
+    /// The rows of one SELECT, by the names of its columns.
+    pub fn select<T: DeserializeOwned>(&mut self, sql: &str) -> Outcome<Vec<T>> {
+        let rows = self.query(&format!("SELECT to_json(selected) FROM ({sql}) selected"))?;
+        let parsed = rows.iter().flatten().flatten().map(|json| serde_json::from_str(json));
+        let unexpected = |error| Error::new("Postgres's catalog is not as expected").with_cause(error).into();
+        parsed.collect::<Result<_, _>>().map_err(unexpected)
+    }
+
+    pub fn select_one<T: DeserializeOwned>(&mut self, sql: &str) -> Outcome<T> {
+        self.select(sql)?.pop().ok_or_else(Fault::malformed)
+    }
+
+    /// Sends a statement that starts a stream of data, and waits until it has.
+    pub fn start_stream(&mut self, sql: &str) -> Outcome<()> {
+        self.send_query(sql)?;
+        while !matches!(self.message()?.0, b'H' | b'W') {}
+        self.is_streaming = true;
+        Ok(())
+    }
+
+    fn send_query(&mut self, sql: &str) -> Outcome<()> {
+        self.writer.send(Some(b'Q'), &[sql.as_bytes(), &[0]].concat())
+    }
+
+    /// The next message. After the server's error the session is good for nothing more.
+    pub fn message(&mut self) -> Outcome<(u8, &[u8])> {
+        while self.whole_message(0)?.is_none() {
+            self.receive()?;
+        }
+        self.buffered_message()?.ok_or_else(Fault::malformed)
+    }
+
+    /// The next message, if all of it has been received.
+    #[inline]
+    pub fn buffered_message(&mut self) -> Outcome<Option<(u8, &[u8])>> {
+        let Some((tag, length)) = self.whole_message(0)? else { return Ok(None) };
+        let body = &self.take(length)[HEADER..];
+        if tag == b'E' { Err(Fault::refused(body)) } else { Ok(Some((tag, body))) }
+    }
+
+    /// The tag and the full length of the message at this offset of what is unread, if all of it is there.
+    #[inline(always)]
+    pub(super) fn whole_message(&self, offset: usize) -> Outcome<Option<(u8, usize)>> {
+        let unread = &self.buffer[self.start + offset..self.end];
+        let Some([tag, length @ ..]) = unread.first_chunk::<HEADER>() else { return Ok(None) };
+        match u32::from_be_bytes(*length) as usize + 1 {
+            length @ HEADER..=MESSAGE_LIMIT => Ok((length <= unread.len()).then_some((*tag, length))),
+            _ => Err(Fault::malformed()),
+        }
+    }
+
+    pub(super) fn take(&mut self, length: usize) -> &[u8] {
+        self.start += length;
+        &self.buffer[self.start - length..self.start]
+    }
+
+    /// Reads once, which may bring nothing.
+    pub fn receive(&mut self) -> Outcome<()> {
+        if self.start > 0 {
+            self.buffer.copy_within(self.start..self.end, 0);
+            (self.start, self.end) = (0, self.end - self.start);
+            // The room that one huge row needed is given back.
+            if self.buffer.len() > self.end + 64 * READ_BYTES {
+                self.buffer.truncate(self.end + READ_BYTES);
+                self.buffer.shrink_to_fit();
+            }
+        }
+        let room = self.end + if self.is_streaming { READ_BYTES } else { READ_BYTES / 8 };
+        if self.buffer.len() < room {
+            self.buffer.resize(room, 0);
+        }
+        if self.is_streaming && self.trickles {
+            std::thread::sleep(NAP);
+        }
+        let mut transport = self.writer.0.lock();
+        let read = attempt(&self.halt, self.deadline, || transport.read(&mut self.buffer[self.end..room]));
+        MutexGuard::unlock_fair(transport);
+        let count = match read? {
+            Some(0) => return Err(Fault::lost("the server closed it")),
+            count => count.unwrap_or(0),
+        };
+        (self.end, self.trickles) = (self.end + count, (1..TRICKLE_BYTES).contains(&count));
+        Ok(())
+    }
+}
+
+impl Drop for Connection {
+    /// Says goodbye, which keeps a complaint out of the server's log.
+    fn drop(&mut self) {
+        let _ = self.writer.send(Some(b'X'), &[]);
+    }
+}
+
+/// Repeats a step on a socket for as long as it only times out.
+pub(super) fn wait_for<T>(
+    halt: &Halt,
+    deadline: Option<Instant>,
+    mut step: impl FnMut() -> io::Result<T>,
+) -> Outcome<T> {
+    loop {
+        if let Some(result) = attempt(halt, deadline, &mut step)? {
+            return Ok(result);
+        }
+    }
+}
+
+fn attempt<T>(halt: &Halt, deadline: Option<Instant>, step: impl FnOnce() -> io::Result<T>) -> Outcome<Option<T>> {
+    use io::ErrorKind::{Interrupted, WouldBlock};
+    halt.check()?;
+    if deadline.is_some_and(|deadline| Instant::now() > deadline) {
+        return Err(Fault::lost("the server did not answer in time"));
+    }
+    match step() {
+        Err(error) if matches!(error.kind(), WouldBlock | Interrupted) => Ok(None),
+        result => result.map(Some).map_err(Fault::lost),
+    }
+}

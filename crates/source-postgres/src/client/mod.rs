@@ -1,0 +1,30 @@
+//! A small blocking client: simple queries, binary COPY and replication, all through one large buffer.
+
+mod certificate;
+mod connection;
+mod copy;
+mod passfile;
+mod settings;
+mod startup;
+mod tls;
+mod wire;
+
+pub(crate) use connection::{Connection, Writer};
+pub(crate) use copy::CopyRows;
+pub(crate) use settings::Settings;
+pub(crate) use startup::{APPLICATION_NAME, Connector};
+pub(crate) use wire::Reader;
+
+/// A user's name as an SQL identifier.
+pub(crate) fn name(text: &str) -> String {
+    format!("\"{}\"", text.replace('"', "\"\""))
+}
+
+/// A string constant. Every session has `standard_conforming_strings` on.
+pub(crate) fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
+
+pub(crate) fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}

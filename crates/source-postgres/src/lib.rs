@@ -1,0 +1,21 @@
+//! PostgreSQL as a source.
+//!
+//! A stream is read in one of two ways. `queries` takes whole tables, or what is new by a cursor. `log` takes a
+//! snapshot and then every change, through a replication slot. Both copy tables with `scan`, turn cells into columns
+//! with `values`, and keep their positions in `books`.
+
+mod books;
+mod catalog;
+mod client;
+mod cursor;
+mod fault;
+mod log;
+mod lsn;
+mod position;
+mod queries;
+mod scan;
+mod session;
+mod source;
+mod values;
+
+pub use source::{PostgresOptions, PostgresSource};

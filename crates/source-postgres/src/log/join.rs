@@ -1,0 +1,131 @@
+//! How one table's snapshots are joined to the log, with no gap and no change counted twice. Apart from the type of
+//! its places, nothing here is particular to Postgres.
+//!
+//! A snapshot at a place holds exactly the transactions that commit below it. Its rows rank just below that place, so
+//! the log can be read beside it: whichever arrives first, the later state wins.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use serde::{Deserialize, Serialize};
+
+use chferry_core::{Change, Operation};
+
+use crate::lsn::Lsn;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Join {
+    /// The stream has every change from here on, and wants none before. `None` after a gap.
+    from: Option<Lsn>,
+    /// Where its latest snapshot began. `None` when it needs a new one.
+    snapshot: Option<Lsn>,
+    /// Where the latest part of that snapshot was read: further on, if it was interrupted.
+    resumed: Lsn,
+    /// Rows from before the snapshot are yet to be removed.
+    must_sweep: bool,
+    /// Where the log stood when values were last fetched from the table.
+    fetched: Lsn,
+}
+
+impl Join {
+    pub fn is_unbroken(&self) -> bool {
+        self.from.is_some()
+    }
+
+    pub fn needs_snapshot(&self) -> bool {
+        self.snapshot.is_none()
+    }
+
+    /// The log has every change, but rows have also changed outside it.
+    pub fn outdate(&mut self) {
+        self.snapshot = None;
+    }
+
+    /// `is_empty` says that the destination has no row of the stream.
+    pub fn begin_snapshot(&mut self, at: Lsn, is_empty: bool) {
+        let from = self.from.filter(|_| !is_empty).or(Some(at));
+        *self = Self { from, snapshot: Some(at), resumed: at, must_sweep: !is_empty, fetched: self.fetched };
+    }
+
+    pub fn resume_snapshot(&mut self, at: Lsn) {
+        self.resumed = at;
+    }
+
+    pub fn takes(&self, commit: Lsn) -> bool {
+        self.from.is_some_and(|from| commit >= from)
+    }
+
+    /// Whether every row of the snapshot is as late as this commit.
+    pub fn is_in_snapshot(&self, commit: Lsn) -> bool {
+        self.snapshot.is_some_and(|snapshot| commit < snapshot)
+    }
+
+    /// Whether a snapshot that has been read whole agrees with a log that has been read up to `place`.
+    pub fn is_met_by(&self, place: Lsn) -> bool {
+        !self.needs_snapshot() && place >= self.resumed
+    }
+
+    /// The truncate that removes what the snapshot lacks. It comes once, when the snapshot is met.
+    pub fn take_sweep(&mut self) -> Option<Change> {
+        let below = snapshot_row(self.snapshot.filter(|_| std::mem::take(&mut self.must_sweep))?);
+        Some(Change { operation: Operation::Truncate, position: below.position - 1, ..below })
+    }
+
+    /// Whether the values that an update leaves out must come from the source, since the destination may lack the row
+    /// before. A fetch finds a row as it is later, or misses it; changes up to then mend that by themselves, except
+    /// one that takes the row to another key.
+    pub fn must_fetch(&self, commit: Lsn, is_scanning: bool, key_moved: bool) -> bool {
+        is_scanning || commit < self.resumed || (key_moved && commit < self.fetched)
+    }
+
+    pub fn note_fetch(&mut self, at: Lsn) {
+        self.fetched = at;
+    }
+}
+
+/// What every row of a snapshot at this place carries. Commits lie many bytes apart, which leaves room between them.
+pub(crate) fn snapshot_row(at: Lsn) -> Change {
+    Change { operation: Operation::Read, time_ms: now_ms(), position: u128::from(at.0) - 1, order: Some(0) }
+}
+
+pub(super) fn now_ms() -> i64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_millis() as i64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_first_snapshot_takes_only_later_changes_and_sweeps_nothing() {
+        let mut join = Join::default();
+        assert!(join.needs_snapshot() && !join.takes(Lsn(500)) && !join.is_met_by(Lsn(500)));
+        join.begin_snapshot(Lsn(100), true);
+        assert!(!join.takes(Lsn(92)) && join.takes(Lsn(100)));
+        assert!(snapshot_row(Lsn(100)).position < 100);
+        assert_eq!(join.take_sweep(), None);
+    }
+
+    #[test]
+    fn a_second_snapshot_keeps_the_history_and_sweeps_below_its_first_part() {
+        let mut join = Join::default();
+        join.begin_snapshot(Lsn(100), true);
+        join.outdate();
+        join.begin_snapshot(Lsn(200), false);
+        join.resume_snapshot(Lsn(300));
+        assert!(join.takes(Lsn(150)) && join.is_in_snapshot(Lsn(150)) && !join.is_in_snapshot(Lsn(250)));
+        assert!(!join.is_met_by(Lsn(250)) && join.is_met_by(Lsn(300)));
+        assert!((193..snapshot_row(Lsn(200)).position).contains(&join.take_sweep().unwrap().position));
+        assert_eq!(join.take_sweep(), None);
+    }
+
+    #[test]
+    fn values_are_fetched_until_the_row_before_is_certain() {
+        let mut join = Join::default();
+        join.begin_snapshot(Lsn(100), true);
+        join.resume_snapshot(Lsn(200));
+        join.note_fetch(Lsn(300));
+        assert!(join.must_fetch(Lsn(400), true, false) && join.must_fetch(Lsn(150), false, false));
+        assert!(!join.must_fetch(Lsn(250), false, false) && join.must_fetch(Lsn(250), false, true));
+        assert!(!join.must_fetch(Lsn(300), false, true));
+    }
+}

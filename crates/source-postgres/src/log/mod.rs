@@ -1,0 +1,121 @@
+//! The streams that are read from the log: a snapshot, and then every change.
+//!
+//! The work goes in rounds. Each looks at the catalog, arranges the publication and the slot, and reads the log beside
+//! whatever snapshots are due. A lost connection or an altered table ends the round, and the next one goes on from the
+//! positions in the books, exactly as a new run would.
+
+mod feed;
+mod fetch;
+mod gather;
+mod join;
+mod pgoutput;
+mod publication;
+mod reader;
+mod relation;
+mod review;
+mod round;
+mod rules;
+mod slot;
+mod window;
+
+use serde::{Deserialize, Serialize};
+
+use chferry_core::Error;
+
+use crate::catalog::Table;
+use crate::client::{Connection, Connector, name};
+use crate::fault::{Fault, Halt, Outcome};
+use crate::lsn::Lsn;
+use crate::session::Session;
+pub(crate) use feed::Feed;
+pub(crate) use join::{Join, snapshot_row};
+use publication::Publication;
+use slot::Slot;
+
+/// What a sync holds at the source.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Names {
+    pub slot: String,
+    /// The user's. Without one, the sync has its own under the slot's name.
+    pub publication: Option<String>,
+}
+
+/// Every transaction that commits below `lsn` has been given, and so many changes of one that commits at it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Place {
+    pub lsn: Lsn,
+    pub changes: u64,
+}
+
+impl Names {
+    fn publication(&self) -> &str {
+        self.publication.as_deref().unwrap_or(&self.slot)
+    }
+}
+
+impl Place {
+    fn at(lsn: Lsn) -> Self {
+        Self { lsn, changes: 0 }
+    }
+}
+
+/// Leaves the stream of changes in `feed`, for the caller to keep while checkpoints are on their way.
+pub(crate) fn read<'a>(
+    session: &'a Session<'a>,
+    halt: &Halt,
+    names: &'a Names,
+    streams: &'a [usize],
+    feed: &mut Option<Feed>,
+) -> Outcome<()> {
+    let mut rounds = round::Rounds::new(session, names, streams)?;
+    session.persist(halt, || {
+        *feed = None;
+        let outcome = rounds.run(halt, feed);
+        // A server that shuts down waits for its readers.
+        feed.take_if(|_| !matches!(outcome, Ok(()) | Err(Fault::Halted)));
+        outcome
+    })
+}
+
+pub(crate) fn release(connector: &Connector, names: &Names, halt: &Halt) -> Outcome<()> {
+    let mut control = connector.connect(halt)?;
+    if Slot::claim(&mut control, connector, &names.slot)?.is_some() {
+        slot::remove(&mut slot::connect(connector, halt)?, &names.slot)?;
+    }
+    // The sync may have had its own before it was given another.
+    let own = Names { slot: names.slot.clone(), publication: None };
+    if names.publication() == own.slot && names.publication.is_some()
+        || Publication::read(&mut control, &own)?.is_none()
+    {
+        return Ok(());
+    }
+    control.execute(&format!("DROP PUBLICATION {}", name(&own.slot)))
+}
+
+/// All that would stop these tables from being read from the log, or make that a risk.
+pub(crate) fn obstacles(
+    control: &mut Connection,
+    connector: &Connector,
+    names: &Names,
+    tables: &[Table],
+) -> Outcome<Vec<Error>> {
+    let server = rules::Server::read(control)?;
+    let mut obstacles: Vec<_> = [server.refusal(), server.risk()].into_iter().flatten().collect();
+    match slot::connect(connector, &control.halt) {
+        Err(Fault::Halted) => return Err(Fault::Halted),
+        connected => obstacles.extend(connected.err().map(Error::from)),
+    }
+    let publication = Publication::read(control, names)?;
+    if let Some(missing) = names.publication.as_ref().filter(|_| publication.is_none()) {
+        return Err(Error::new(format!("there is no publication {}", name(missing)))
+            .with_hint("create it with CREATE PUBLICATION, or leave out --publication")
+            .into());
+    }
+    let generated = review::generated(control, publication.as_ref());
+    for table in tables {
+        let key = table.stream().key;
+        let refusal = rules::harm(table, &key, generated).or_else(|| rules::lack(table, &key, |_| true, generated));
+        obstacles.extend(refusal.map(|refusal| refusal.while_doing("cannot be followed")));
+    }
+    Ok(obstacles)
+}

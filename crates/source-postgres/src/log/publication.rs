@@ -1,0 +1,155 @@
+//! The publication, which says whose changes the slot sends: the sync's own, or one that the user names.
+
+use std::collections::HashMap;
+
+use serde::Deserialize;
+
+use chferry_core::Error;
+
+use super::Names;
+use crate::catalog::{Form, Selected, Table};
+use crate::client::{Connection, list, literal, name};
+use crate::fault::{Fault, Outcome, code};
+
+/// The first version that can publish stored generated columns.
+pub(super) const GENERATED_SINCE: u32 = 18;
+
+#[derive(Deserialize)]
+pub(super) struct Publication {
+    pub oid: u32,
+    pub has_generated: bool,
+    has_every_operation: bool,
+    goes_by_root: bool,
+    /// By the table's number.
+    members: HashMap<u32, Member>,
+}
+
+#[derive(Deserialize)]
+struct Member {
+    entry: u32,
+    sql: String,
+}
+
+#[derive(Deserialize)]
+struct Published {
+    schemaname: String,
+    tablename: String,
+    attnames: Option<Vec<String>>,
+    rowfilter: Option<String>,
+}
+
+impl Publication {
+    pub fn read(connection: &mut Connection, names: &Names) -> Outcome<Option<Self>> {
+        let sql = format!(
+            "SELECT p.oid::int8 AS oid, pubviaroot AS goes_by_root, \
+                pubinsert AND pubupdate AND pubdelete AND pubtruncate AS has_every_operation, \
+                coalesce(to_jsonb(p) ->> 'pubgencols' = 's', false) AS has_generated, \
+                (SELECT coalesce(json_object_agg(prrelid::int8, json_build_object('entry', oid::int8, 'sql', prrelid::regclass)), '{{}}') \
+                 FROM pg_publication_rel WHERE prpubid = p.oid) AS members \
+             FROM pg_publication p WHERE pubname = {}",
+            literal(names.publication())
+        );
+        Ok(connection.select(&sql)?.pop())
+    }
+
+    /// Zero for a table that is not listed by name.
+    pub fn entry_of(&self, table: &Table) -> u32 {
+        self.members.get(&table.oid).map_or(0, |member| member.entry)
+    }
+
+    /// Makes the sync's own publication hold exactly these tables, and proves that any publication gives all of them.
+    pub fn arrange(connection: &mut Connection, names: &Names, found: Option<Self>, all: &[Selected]) -> Outcome<Self> {
+        let (publication, version) = (name(names.publication()), connection.version);
+        let tables = |keep: &dyn Fn(&Table) -> bool| {
+            list(all.iter().map(|selected| &selected.table).filter(|table| keep(table)).map(Table::only_sql))
+        };
+        let generated = if version >= GENERATED_SINCE { ", publish_generated_columns = stored" } else { "" };
+        let create = |publication: &str| {
+            let tables = if all.is_empty() { String::new() } else { format!(" FOR TABLE {}", tables(&|_| true)) };
+            format!("CREATE PUBLICATION {publication}{tables} WITH (publish_via_partition_root = true{generated});")
+        };
+        let statements = match (&found, &names.publication) {
+            (None, Some(_)) => {
+                return Err(Error::usage(format!("there is no publication {publication}"))
+                    .with_hint(format!("run in Postgres: {}", create(&publication)))
+                    .into());
+            }
+            (None, None) => create(&publication),
+            (Some(found), None) => {
+                let is_left_out = |oid: &u32| all.iter().all(|selected| selected.table.oid != *oid);
+                let left_out = found.members.iter().filter(|(oid, _)| is_left_out(oid));
+                let dropped = list(left_out.map(|(_, member)| format!("ONLY {}", member.sql)));
+                let changes = [("DROP", dropped), ("ADD", tables(&|table| found.entry_of(table) == 0))];
+                let changes = changes.iter().filter(|(_, tables)| !tables.is_empty());
+                changes
+                    .map(|(action, tables)| format!("ALTER PUBLICATION {publication} {action} TABLE {tables};"))
+                    .collect()
+            }
+            (Some(_), Some(_)) => String::new(),
+        };
+        let mut found = found;
+        if !statements.is_empty() {
+            let by_another = || {
+                format!(
+                    "a publication takes the CREATE right on the database and ownership of its tables. \
+                     Have an owner run: {} Then add --publication chferry",
+                    create("chferry")
+                )
+            };
+            let explain = |fault: Fault| {
+                fault.or_altered().cure(code::NO_PRIVILEGE, by_another).cure(code::READ_ONLY, by_another)
+            };
+            connection.execute(&statements).map_err(explain)?;
+            found = Self::read(connection, names)?;
+        }
+        let found = found.ok_or(Fault::Altered)?;
+        found.prove(connection, names, all)?;
+        Ok(found)
+    }
+
+    fn prove(&self, connection: &mut Connection, names: &Names, all: &[Selected]) -> Outcome<()> {
+        let publication = name(names.publication());
+        let refuse = |lack: String, action: String| {
+            Err(Error::usage(format!("the publication {publication} {lack}"))
+                .with_hint(format!("run in Postgres: ALTER PUBLICATION {publication} {action};"))
+                .into())
+        };
+        if !self.has_every_operation {
+            return refuse(
+                "leaves out some kinds of change".into(),
+                "SET (publish = 'insert, update, delete, truncate')".into(),
+            );
+        }
+        let sql = format!("SELECT * FROM pg_publication_tables WHERE pubname = {}", literal(names.publication()));
+        let published: Vec<Published> = connection.select(&sql)?;
+        for selected in all {
+            let (table, label) = (&selected.table, selected.table.label());
+            if table.form == Form::Partitioned && !self.goes_by_root {
+                return refuse(
+                    format!("gives {label} by its partitions"),
+                    "SET (publish_via_partition_root = true)".into(),
+                );
+            }
+            let add = format!("ADD TABLE {}", table.only_sql());
+            let Some(entry) =
+                published.iter().find(|entry| (&entry.schemaname, &entry.tablename) == (&table.schema, &table.name))
+            else {
+                return refuse(format!("lacks {label}"), add);
+            };
+            let has_column = |name: &String| entry.attnames.as_ref().is_none_or(|names| names.contains(name));
+            if entry.rowfilter.is_some() || !selected.columns().all(|column| has_column(&column.name)) {
+                let again = format!("DROP TABLE {}; ALTER PUBLICATION {publication} {add}", table.only_sql());
+                return refuse(format!("leaves out rows or columns of {label}"), again);
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes a table out of the sync's own publication, where it would make the source's writes fail.
+    pub fn let_go(&self, connection: &mut Connection, names: &Names, table: &Table) -> Outcome<()> {
+        if names.publication.is_some() || self.entry_of(table) == 0 {
+            return Ok(());
+        }
+        connection.execute(&format!("ALTER PUBLICATION {} DROP TABLE {}", name(names.publication()), table.only_sql()))
+    }
+}

@@ -1,0 +1,148 @@
+//! One range of one table, from COPY into batches.
+
+use chferry_core::Changes;
+
+use super::ranges::Bound;
+use super::{Finish, Order, Task};
+use crate::catalog::Column;
+use crate::client::{Connection, CopyRows, Reader, list, literal, name};
+use crate::fault::{Fault, Outcome};
+use crate::session::{BEGIN_SNAPSHOT, Session};
+use crate::values::RowWriter;
+
+/// A table that is truncated or rewritten after a snapshot was taken looks empty in it. The catalog is seen as of the
+/// snapshot, and the function as of now.
+const NOTHING_IS_REWRITTEN: &str = "NOT EXISTS (SELECT FROM pg_locks JOIN pg_class ON oid = relation \
+    WHERE pid = pg_backend_pid() AND relkind IN ('r', 'm') AND relfilenode NOT IN (0, pg_relation_filenode(oid)))";
+
+/// Each range has a transaction of its own, so that no lock is held for longer than it takes.
+pub(super) fn read(
+    session: &Session<'_>,
+    connection: &mut Connection,
+    snapshot: &str,
+    task: &Task<'_>,
+    chunk_bytes: usize,
+    finish: Finish<'_>,
+) -> Outcome<()> {
+    let (selected, label) = (task.job.selected, task.job.selected.table.label());
+    let columns: Vec<_> = selected.columns().collect();
+    let (opening, select) = statements(task, &columns, snapshot);
+    if !connection.is_true(&opening).map_err(Fault::or_altered)? {
+        return Err(Fault::Altered);
+    }
+    let mut writer = RowWriter::new(&session.plan.streams[selected.stream].shape);
+    let copied = connection.copy(&select, "COMMIT", chunk_bytes, |rows, is_last| {
+        let (mut books, mut batch, last_row) = loop {
+            let last_row = write_rows(&mut writer, &columns, rows.clone(), &label)?;
+            let books = session.books.lock();
+            if let Some(batch) = writer.settle()? {
+                break (books, batch, last_row);
+            }
+        };
+        let reached = last_row.map(|row| bound_of(row, &columns, &task.order)).transpose()?;
+        // The log's reader takes the scan away when it finds that the table needs a new one.
+        let position = books.position_mut(selected.stream).as_mut().ok_or(Fault::Altered)?;
+        let ranges = &mut position.scan.as_mut().ok_or(Fault::Altered)?.ranges;
+        match reached {
+            _ if is_last => ranges.finish(task.id),
+            Some(bound) if task.order != Order::Whole => ranges.advance(task.id, bound),
+            _ => {}
+        }
+        let is_finished = position.scan.take_if(|scan| scan.ranges.is_empty()).is_some();
+        batch.changes = task.job.change.map_or(Changes::Unknown, Changes::All);
+        books.give(selected.stream, batch)?;
+        if is_finished {
+            finish(&mut books, selected.stream)?;
+        } else if task.order != Order::Whole {
+            books.checkpoint(selected.stream)?;
+        }
+        Ok(())
+    });
+    copied.map_err(Fault::or_altered)
+}
+
+/// What opens the transaction and says whether the table is still as the snapshot has it; and what selects the rows.
+fn statements(task: &Task<'_>, columns: &[&Column], snapshot: &str) -> (String, String) {
+    let (job, range, table) = (task.job, &task.range, &task.job.selected.table);
+    let mut cells: Vec<_> = columns.iter().map(|column| column.select_sql("t")).collect();
+    let mut conditions: Vec<_> = job.filter.iter().map(|filter| format!("({filter})")).collect();
+    let (mut from, mut named) = (table.only_sql(), (table.sql(), table.oid));
+    let (key, planning) = match &task.order {
+        Order::Key(key) => {
+            (list(key.iter().map(|column| format!("t.{}", name(column)))), "SET LOCAL enable_sort = off;")
+        }
+        Order::Pages => {
+            match table.leaves.iter().find(|leaf| leaf.oid == range.part && leaf.is_readable) {
+                Some(leaf) => (from, named) = (format!("ONLY {}", leaf.sql), (leaf.sql.clone(), leaf.oid)),
+                None => conditions.push(format!("t.tableoid = {}", range.part)),
+            }
+            cells.push("t.ctid".into());
+            // Each of these would give rows in another order than that of their pages.
+            let planning = "SET LOCAL enable_indexscan = off; SET LOCAL enable_bitmapscan = off; \
+                SET LOCAL max_parallel_workers_per_gather = 0;";
+            ("t.ctid".into(), planning)
+        }
+        Order::Whole => (String::new(), ""),
+    };
+    for (operator, bound) in [(">", &range.after), ("<=", &range.through)] {
+        conditions.extend(
+            bound.iter().map(|bound| format!("({key}) {operator} ({})", list(bound.iter().map(|text| literal(text))))),
+        );
+    }
+    let mut select = format!("SELECT {} FROM {from} t", list(cells));
+    if !conditions.is_empty() {
+        select += &format!(" WHERE {}", conditions.join(" AND "));
+    }
+    if matches!(task.order, Order::Key(_)) || (task.order == Order::Pages && job.is_selective) {
+        select += &format!(" ORDER BY {key}");
+    }
+    let planning = if job.is_selective { "" } else { planning };
+    let opening = format!(
+        "{BEGIN_SNAPSHOT}; SET TRANSACTION SNAPSHOT {}; {planning} SELECT FROM {from} LIMIT 0; \
+         SELECT {}::regclass::oid = {} AND {NOTHING_IS_REWRITTEN}",
+        literal(snapshot),
+        literal(&named.0),
+        named.1
+    );
+    (opening, select)
+}
+
+/// Gives the last row.
+fn write_rows<'a>(
+    writer: &mut RowWriter,
+    columns: &[&Column],
+    rows: CopyRows<'a>,
+    label: &str,
+) -> Outcome<Option<Reader<'a>>> {
+    writer.rows.begin();
+    let binding = writer.bind(columns.iter().map(|column| Some((column.name.as_str(), column.kind))));
+    let mut last_row = None;
+    for row in rows {
+        let mut cells = row;
+        for (index, column) in columns.iter().enumerate() {
+            writer.push(&binding, index, column.cell(cells.value()?))?;
+        }
+        let cells_again = || columns.iter().scan(row, |cells, column| Some(column.cell(cells.value().ok()?)));
+        writer.end_row(&binding, || label.to_owned(), cells_again);
+        last_row = Some(row);
+    }
+    Ok(last_row)
+}
+
+fn bound_of(mut row: Reader<'_>, columns: &[&Column], order: &Order) -> Outcome<Bound> {
+    let cells = columns.iter().map(|column| Ok((column, row.value()?))).collect::<Outcome<Vec<_>>>()?;
+    match order {
+        Order::Key(key) => {
+            let text = |name: &String| {
+                let (column, value) = cells.iter().find(|(column, _)| column.name == *name).ok_or(Fault::Altered)?;
+                column.cell(*value).text(column.kind)?.ok_or(Fault::Altered)
+            };
+            key.iter().map(text).collect()
+        }
+        Order::Pages => {
+            let mut place = Reader(row.value()?.unwrap_or_default());
+            Ok(vec![format!("({},{})", place.u32()?, place.u16()?)])
+        }
+        Order::Whole => Ok(Bound::new()),
+    }
+}
