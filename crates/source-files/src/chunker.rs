@@ -124,6 +124,9 @@ impl Chunker {
                 size = (2 * size).min(MOST_BYTES);
                 continue;
             }
+            if flow == Flow::Full && session.options.holds_events() {
+                length = debezium::length_before_open_move(&chunk.buffer[..length], document.newline);
+            }
             chunk.length = length;
             if flow == Flow::Ended && (length == 0 || length == filled) {
                 self.is_done = true;

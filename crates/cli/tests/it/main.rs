@@ -7,6 +7,7 @@ mod commands;
 mod conformance;
 mod connection;
 mod connectors;
+mod debezium;
 mod delivery;
 mod embedded;
 mod files;

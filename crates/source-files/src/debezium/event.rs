@@ -220,13 +220,14 @@ impl<'a> Members<'a> {
 /// Whether flattening has put this field among the columns.
 #[inline]
 pub fn is_added_field(name: &[u8]) -> bool {
-    const FIELDS: &str = "op deleted ts_ms ts_us ts_ns table schema db lsn sequence txId xmin snapshot name connector \
-        version file pos row gtid server_id thread query commit_lsn change_lsn event_serial_no scn commit_scn \
-        dbz__physicalTableIdentifier";
+    const COMMON: [&str; 11] =
+        ["op", "deleted", "ts_ms", "ts_us", "ts_ns", "table", "schema", "db", "snapshot", "name", "connector"];
+    const OF_LOGS: [&str; 12] =
+        ["lsn", "sequence", "txId", "xmin", "file", "pos", "row", "gtid", "server_id", "thread", "query", "scn"];
+    const PREFIXES: [&str; 6] = ["source_", "transaction_", "commit_", "change_lsn", "event_serial_no", "dbz__"];
     name.strip_prefix(b"__").is_some_and(|name| {
-        name.starts_with(b"source_")
-            || name.starts_with(b"transaction_")
-            || FIELDS.as_bytes().split(|byte| *byte == b' ').any(|field| field == name)
+        COMMON.iter().chain(&OF_LOGS).any(|field| field.as_bytes() == name)
+            || PREFIXES.iter().any(|prefix| name.starts_with(prefix.as_bytes()))
     })
 }
 

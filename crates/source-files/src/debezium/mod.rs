@@ -38,7 +38,11 @@ pub fn decode(
     while let Some(from) = next {
         let (batch, stretch) = rows.decode(turn, |rows| Reader::new(records, rows, turn, session).read(from))?;
         next = stretch.next;
-        let truncate = session.past.lock().take_in(stretch, records)?;
+        let mut truncate = session.past.lock().take_in(stretch, records)?;
+        // Known ahead of the rows that it removes, it excuses their unchanged values. Only arrival needs it behind.
+        if let Some(truncate) = truncate.take_if(|truncate| truncate.order.is_some()) {
+            emit(Decoded::Truncate(truncate))?;
+        }
         if batch.rows > 0 || !batch.rejects.is_empty() {
             emit(Decoded::Batch(batch))?;
         }
@@ -73,4 +77,19 @@ pub fn sniff(sample: Sample<'_>, newline: u8) -> Result<bool> {
 /// Nothing that is appended can make such a line mean something else.
 pub fn is_whole_event(line: &[u8]) -> bool {
     line.ends_with(b"}") && Event::parse(line, &[]).is_ok_and(|event| !matches!(event.body, Body::Tombstone))
+}
+
+/// The length of whole lines without a last delete, which may be the first half of a key's move. Never 0.
+pub fn length_before_open_move(lines: &[u8], newline: u8) -> usize {
+    let mut start = lines.len();
+    // Its tombstone may follow it.
+    for line in lines[..start - 1].rsplit(|byte| *byte == newline).take(2) {
+        start -= line.len() + 1;
+        match Event::parse(line, &[]).map(|event| event.body) {
+            Ok(Body::Delete(_)) if start > 0 => return start,
+            Ok(Body::Tombstone) => {}
+            _ => break,
+        }
+    }
+    lines.len()
 }

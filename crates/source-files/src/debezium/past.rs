@@ -52,7 +52,7 @@ pub struct Stretch {
 }
 
 impl Past {
-    /// Gives the truncate that must follow the batch, if any.
+    /// Gives the truncate that goes with the batch, if any.
     pub(super) fn take_in(&mut self, stretch: Stretch, records: &Records<'_>) -> Result<Option<Change>> {
         if let Some((table, offset)) = stretch.table {
             match &self.table {
