@@ -32,6 +32,32 @@ pub struct Reject {
 }
 
 impl Batch {
+    /// Takes in the rows of `later`, or gives it back if the two differ in schema or in their kind of changes.
+    pub fn append(&mut self, mut later: Self) -> Option<Self> {
+        match (&mut self.changes, &mut later.changes) {
+            _ if !Arc::ptr_eq(&self.schema, &later.schema) => return Some(later),
+            (Changes::PerRow(ours), Changes::PerRow(theirs)) => ours.append(theirs),
+            (ours, theirs) if ours == theirs => {}
+            _ => return Some(later),
+        }
+        let (before, after) = (self.rows, self.rows + later.rows);
+        let pairs = self.columns.iter_mut().zip(&later.columns).chain([(&mut self.rescued, &later.rescued)]);
+        for (ours, theirs) in pairs {
+            if let Some(theirs) = theirs {
+                let ours = ours.get_or_insert_with(|| Column::new(theirs.data_type()));
+                ours.pad(before);
+                ours.append(theirs);
+            }
+            ours.iter_mut().for_each(|ours| ours.pad(after));
+        }
+        self.deleted.extend(later.deleted.iter().map(|row| before + row));
+        self.unchanged.extend(later.unchanged.iter().map(|cell| Unchanged { row: before + cell.row, ..*cell }));
+        self.rejects.append(&mut later.rejects);
+        self.rescued_values += later.rescued_values;
+        self.rows = after;
+        None
+    }
+
     /// The bytes that the batch takes in memory or on the wire, whichever is more for each column.
     pub fn size(&self) -> usize {
         let cells = self.columns.iter().zip(&self.schema.fields).map(|(column, field)| {

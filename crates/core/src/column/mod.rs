@@ -63,8 +63,25 @@ impl Column {
         (self.offsets, self.nulls, self.data)
     }
 
+    /// In memory.
     pub fn size(&self) -> usize {
-        self.offsets.len() * 8 + self.nulls.len() + self.data.len()
+        self.offsets.capacity() * 8 + self.nulls.capacity() + self.data.capacity()
+    }
+
+    /// Adds the rows of a column of the same type.
+    pub(crate) fn append(&mut self, other: &Self) {
+        // Doubling would waste a third of the memory that many streams share.
+        fn grow<T>(list: &mut Vec<T>, more: usize) -> &mut Vec<T> {
+            if list.capacity() - list.len() < more {
+                list.reserve_exact(more + list.len() / 4);
+            }
+            list
+        }
+        let elements = self.elements();
+        grow(&mut self.offsets, other.offsets.len()).extend(other.offsets.iter().map(|end| elements + end));
+        grow(&mut self.nulls, other.nulls.len()).extend_from_slice(&other.nulls);
+        grow(&mut self.data, other.data.len()).extend_from_slice(&other.data);
+        self.rows += other.rows;
     }
 
     /// The bytes that a null (or default, or empty array) takes in a column of this type.

@@ -134,9 +134,17 @@ impl<'a> Courier<'a> {
         Ok(self.wait_until(|_| true)?.open_checkpoints > 0)
     }
 
+    /// The bytes of the blocks that it has in memory.
+    pub fn memory(&self) -> usize {
+        self.queues.lock().memory as usize
+    }
+
+    /// A long queue of small blocks would only take memory from the streams that gather the next ones.
     fn admit(&self, waybill: &Waybill) -> Result<MutexGuard<'_, Queues>> {
-        let mut queues =
-            self.wait_until(|queues| queues.memory == 0 || queues.memory + waybill.size <= self.memory_limit)?;
+        let mut queues = self.wait_until(|queues| {
+            let queued = queues.journal.len() + queues.unacknowledged_direct.len();
+            queues.memory == 0 || (queues.memory + waybill.size <= self.memory_limit && queued < 4 * SENDERS)
+        })?;
         queues.memory += waybill.size;
         self.changed.notify_all();
         Ok(queues)

@@ -9,6 +9,8 @@ use crate::deliver::now_ms;
 use crate::plan::LanePlan;
 use crate::state::{BatchId, Pass, StreamRecord};
 
+const SMALL_BATCH: usize = 32 << 10;
+
 pub(super) struct Lane {
     pub stream: Stream,
     pub label: String,
@@ -81,6 +83,21 @@ impl Lane {
     pub fn push(&mut self, batch: Batch) {
         self.bytes += batch.size();
         self.pending.push(batch);
+        if self.pending.len() >= self.covered + 2 {
+            self.join_small_batch(self.pending.len() - 1);
+        }
+    }
+
+    /// A batch of a few rows is mostly overhead, which would crowd out rows and make blocks small.
+    fn join_small_batch(&mut self, index: usize) {
+        let sizes = [index - 1, index].map(|index| self.pending[index].size());
+        if sizes[1] < SMALL_BATCH && sizes[0] < 4 * SMALL_BATCH {
+            let later = self.pending.remove(index);
+            match self.pending[index - 1].append(later) {
+                Some(later) => self.pending.insert(index, later),
+                None => self.bytes = self.bytes + self.pending[index - 1].size() - sizes[0] - sizes[1],
+            }
+        }
     }
 
     /// One without an order comes after the rows that have arrived, though some are numbered only when sealed.
@@ -118,6 +135,9 @@ impl Lane {
     /// The source's checkpoint covers all batches so far.
     pub fn mark(&mut self, position: Option<Value>) {
         self.marked |= self.covered < self.pending.len() || self.is_ahead() || !self.truncates.is_empty();
+        if (1..self.pending.len()).contains(&self.covered) {
+            self.join_small_batch(self.covered);
+        }
         (self.covered, self.covered_truncates) = (self.pending.len(), self.truncates.len());
         let saved = match &mut self.record.pass {
             Some(pass) if !pass.complete || pass.build.is_some() => &mut pass.position,

@@ -29,16 +29,17 @@ use crate::SyncSpec;
 pub(crate) struct Budget {
     /// A stream's batches become a block at this size.
     pub block: usize,
-    /// For the batches of all streams that are not blocks yet.
+    /// For the batches of all streams that are not blocks yet. They may also use what blocks leave of `rows`.
     pub gathering: usize,
     /// For blocks that are on their way.
     pub in_flight: usize,
+    pub rows: usize,
     pub source: usize,
 }
 
 impl Budget {
     pub fn new(total: usize) -> Self {
-        Self { block: total / 8, gathering: total / 4, in_flight: total / 5 * 2, source: total / 8 }
+        Self { block: total / 8, gathering: total / 6, in_flight: total / 5 * 2, rows: total / 2, source: total / 8 }
     }
 }
 

@@ -407,7 +407,7 @@ impl TablePlan {
             }
         }
         if matches!(self.action, Action::Live) {
-            (record.mode, record.landed) = (self.mode, true);
+            (record.mode, record.landed, record.behind_log) = (self.mode, true, false);
         }
         LanePlan { stream, record, extent, already_read, new_generation, can_keep: false }
     }

@@ -118,7 +118,8 @@ pub(crate) fn select(
         let mode = mode.unwrap_or_else(|| default_mode(spec, &shaping, &stream));
         check_mode(mode, spec, &stream)?;
         shaping.check(mode, &stream)?;
-        let resync = spec.resync.iter().any(|pattern| matches(pattern, &stream));
+        let is_behind = state.streams.get(&stream.label()).is_some_and(|record| record.behind_log);
+        let resync = is_behind || spec.resync.iter().any(|pattern| matches(pattern, &stream));
         let index = selection.tables.iter().position(|table| table.name == name).unwrap_or(selection.tables.len());
         selection.named.add(
             index,

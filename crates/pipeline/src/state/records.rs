@@ -75,6 +75,8 @@ pub(crate) struct StreamRecord {
     pub landed: bool,
     /// Where the published table goes on from.
     pub position: Option<Value>,
+    /// The shared position moved on while the table was being rebuilt, so the published one can no longer catch up.
+    pub behind_log: bool,
     /// Of the build that was published last.
     pub published: Option<Published>,
     /// The last of the stream's blocks that this checkpoint covers.
@@ -154,6 +156,7 @@ impl StreamRecord {
             mode,
             landed: false,
             position: None,
+            behind_log: false,
             published: None,
             through: BatchId::default(),
             generation: 0,
@@ -170,7 +173,7 @@ impl StreamRecord {
 
     /// The build's table has been swapped in, so its position is now the published one.
     pub fn mark_published(&mut self) {
-        self.landed = true;
+        (self.landed, self.behind_log) = (true, false);
         if let Some(pass) = &mut self.pass {
             self.published = pass.build.take().map(|build| Published { options: build.options, rows: pass.rows });
             self.position = pass.position.take();

@@ -1,29 +1,35 @@
-//! Decides when batches become blocks, when a checkpoint is committed, and when a build is published.
+//! Decides when batches become blocks, and when a checkpoint is committed.
 //!
 //! One rule keeps checkpoints true: a lane's covered batches are sealed and committed before any later batch of it is
 //! sealed. So a commit always covers every block of its lanes so far.
+
+mod ending;
 
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
 use chferry_core::source::{Checkpoint, StreamPlan};
-use chferry_core::{Batch, Change, Error, ErrorKind, Report, Result};
+use chferry_core::{Batch, Change, Error, Report, Result};
 
 use super::Budget;
 use super::lane::{Counts, Lane};
 use super::seal::Sealer;
 use super::target::Target;
+use crate::SyncSpec;
 use crate::deliver::{Courier, Delivery};
 use crate::plan::{NamedColumns, TablePlan};
-use crate::state::{Entry, StreamRecord, SyncRecord, Writer};
-use crate::table::Companion;
-use crate::{StreamSummary, SyncSpec};
+use crate::state::{Entry, SyncRecord, Writer};
+pub(crate) use ending::Ending;
 
 /// Nobody waits for a build's rows, so it is checkpointed by age only to bound what a crash repeats.
 const BUILD_CHECKPOINT_AGE: Duration = Duration::from_secs(10);
 /// How often a following sync with nothing to do says that it is up to date.
 const IDLE_REPORT_AGE: Duration = Duration::from_secs(10);
+
+const PUBLISH_DELAY: Duration = Duration::from_secs(2);
+/// How long one stream's steady commits may keep the others waiting.
+const LONGEST_GATHERING: Duration = Duration::from_secs(5);
 
 pub(crate) struct Loader<'a> {
     writer: &'a Writer,
@@ -42,6 +48,7 @@ pub(crate) struct Loader<'a> {
     heard_from_source: bool,
     last_commit: Instant,
     last_build_commit: Instant,
+    complete_since: Option<Instant>,
     /// Tables that were complete but must not be published, and why. The others go on.
     refused: Vec<(usize, Error)>,
     /// After a failure halfway through a step, nothing more may be committed.
@@ -55,30 +62,6 @@ pub(crate) struct Start {
     pub sync_record: SyncRecord,
     pub shared_position: Option<Value>,
     pub attention: Vec<String>,
-}
-
-pub(crate) struct Ending {
-    pub result: Result<()>,
-    /// False if rows may have landed that no stored checkpoint covers.
-    pub clean: bool,
-    /// What to store as the run ends.
-    pub records: Vec<(String, StreamRecord)>,
-    pub sync_record: Option<SyncRecord>,
-    pub streams: Vec<StreamSummary>,
-    pub attention: Vec<String>,
-}
-
-impl Ending {
-    pub fn before_any_row(error: Error) -> Self {
-        Self {
-            result: Err(error),
-            clean: true,
-            records: Vec::new(),
-            sync_record: None,
-            streams: Vec::new(),
-            attention: Vec::new(),
-        }
-    }
 }
 
 impl<'a> Loader<'a> {
@@ -112,6 +95,7 @@ impl<'a> Loader<'a> {
             heard_from_source: false,
             last_commit: Instant::now(),
             last_build_commit: Instant::now(),
+            complete_since: None,
             refused: Vec::new(),
             broken: None,
             attention: Vec::new(),
@@ -160,12 +144,11 @@ impl<'a> Loader<'a> {
                 self.flush(other, 0)?;
             }
         }
-        self.gathered += batch.size();
-        self.lanes[index].push(batch);
+        self.with_lane(index, |lane| lane.push(batch));
         if self.lanes[index].bytes >= self.budget.block {
             self.flush(index, self.budget.block / 2)?;
         }
-        while self.gathered > self.budget.gathering {
+        while self.gathered > self.budget.gathering && self.gathered + self.courier.memory() > self.budget.rows {
             let fullest = (0..self.lanes.len()).max_by_key(|lane| self.lanes[*lane].bytes).unwrap_or(index);
             self.flush(fullest, 0)?;
         }
@@ -175,7 +158,7 @@ impl<'a> Loader<'a> {
     pub fn checkpoint(&mut self, checkpoint: Checkpoint) -> Result<()> {
         let covered: Vec<_> = checkpoint.streams.iter().map(|(index, _)| *index).collect();
         for (index, position) in checkpoint.streams {
-            self.lanes[index].mark(position);
+            self.with_lane(index, |lane| lane.mark(position));
         }
         if checkpoint.shared_position.is_some() && checkpoint.shared_position != self.shared_position {
             (self.shared_position, self.shared_position_moved) = (checkpoint.shared_position, true);
@@ -213,10 +196,8 @@ impl<'a> Loader<'a> {
     }
 
     pub fn restart(&mut self, index: usize) -> Result<()> {
-        let lane = &mut self.lanes[index];
-        self.gathered -= lane.bytes;
-        lane.restart();
-        self.targets[lane.target].restart()
+        self.with_lane(index, Lane::restart);
+        self.targets[self.lanes[index].target].restart()
     }
 
     pub fn complete(&mut self, index: usize, position: Option<Value>) -> Result<()> {
@@ -225,7 +206,8 @@ impl<'a> Loader<'a> {
         if let Some(pass) = &mut lane.record.pass {
             pass.build = self.targets[lane.target].build_record();
         }
-        lane.complete(position);
+        self.with_lane(index, |lane| lane.complete(position));
+        self.complete_since.get_or_insert_with(Instant::now);
         self.heard_from_source = true;
         // What follows is live, so the source must not decode it under the build's rules.
         if self.spec.follow { self.publish_complete(true) } else { Ok(()) }
@@ -235,12 +217,15 @@ impl<'a> Loader<'a> {
     pub fn tick(&mut self) -> Result<()> {
         self.writer.check_not_lost()?;
         self.commit_by_age()?;
-        self.publish_complete(false)
+        // Tables that are complete at about the same time share one wait for their blocks.
+        let is_due = self.complete_since.take_if(|since| since.elapsed() >= PUBLISH_DELAY).is_some();
+        if is_due { self.publish_complete(false) } else { Ok(()) }
     }
 
     /// While one commit is on its way the next one gathers, so parts grow when the server is slow.
     fn commit_by_age(&mut self) -> Result<()> {
-        if self.last_commit.elapsed() < self.spec.half_flush() || self.courier.is_busy()? {
+        let age = self.last_commit.elapsed();
+        if age < self.spec.half_flush() || (self.courier.is_busy()? && age < LONGEST_GATHERING) {
             return Ok(());
         }
         let builds_too = self.last_build_commit.elapsed() >= BUILD_CHECKPOINT_AGE;
@@ -251,7 +236,7 @@ impl<'a> Loader<'a> {
         let due: Vec<_> = (0..self.lanes.len()).filter(|lane| is_due(&self.lanes[*lane])).collect();
         let moved = (self.shared_position_moved || !self.on_durable.is_empty())
             && (builds_too || !self.lanes.iter().any(|lane| lane.marked));
-        let idle = self.spec.follow && self.heard_from_source && self.last_commit.elapsed() >= IDLE_REPORT_AGE;
+        let idle = self.spec.follow && self.heard_from_source && age >= IDLE_REPORT_AGE;
         if due.is_empty() && !moved && !idle { Ok(()) } else { self.commit(due) }
     }
 
@@ -264,6 +249,12 @@ impl<'a> Loader<'a> {
     }
 
     fn commit(&mut self, mut lanes: Vec<usize>) -> Result<()> {
+        for (index, lane) in self.lanes.iter_mut().enumerate().filter(|_| self.shared_position_moved) {
+            if self.targets[lane.target].is_building() && lane.record.landed && !lane.record.behind_log {
+                lane.record.behind_log = true;
+                lanes.push(index);
+            }
+        }
         // What belongs to no one stream is true only together with all of them.
         if self.shared_position_moved || !self.on_durable.is_empty() {
             lanes = (0..self.lanes.len()).filter(|lane| self.lanes[*lane].marked || lanes.contains(lane)).collect();
@@ -296,7 +287,10 @@ impl<'a> Loader<'a> {
             removals,
             on_durable: std::mem::take(&mut self.on_durable),
         };
-        (self.shared_position_moved, self.heard_from_source, self.last_commit) = (false, false, Instant::now());
+        (self.shared_position_moved, self.heard_from_source) = (false, false);
+        if !self.lanes.iter().any(|lane| lane.marked && !self.targets[lane.target].is_building()) {
+            self.last_commit = Instant::now();
+        }
         self.courier.commit(delivery)
     }
 
@@ -321,6 +315,14 @@ impl<'a> Loader<'a> {
         }
     }
 
+    /// Runs `step` on a lane, and keeps count of the memory that it gains or frees.
+    fn with_lane(&mut self, index: usize, step: impl FnOnce(&mut Lane)) {
+        let lane = &mut self.lanes[index];
+        self.gathered -= lane.bytes;
+        step(lane);
+        self.gathered += lane.bytes;
+    }
+
     /// Runs `step` on a lane's sealer.
     fn with_sealer<T>(&mut self, index: usize, step: impl FnOnce(&mut Sealer<'a, '_>) -> Result<T>) -> Result<T> {
         let lane = &mut self.lanes[index];
@@ -342,115 +344,6 @@ impl<'a> Loader<'a> {
         let fields = self.targets[target].shape.fields();
         self.named
             .prove(target, fields.iter().filter(|field| field.evidence.is_seen()).map(|field| field.name.as_str()));
-    }
-
-    /// Publishes the builds whose streams are all complete. One with an unproved name waits, unless it `must` not.
-    fn publish_complete(&mut self, must: bool) -> Result<()> {
-        let mut ready: Vec<_> = self.targets.iter().map(Target::is_building).collect();
-        self.lanes.iter().for_each(|lane| ready[lane.target] &= lane.completed);
-        self.refused.iter().for_each(|(target, _)| ready[*target] = false);
-        let mut ready: Vec<_> = (0..ready.len()).filter(|target| ready[*target]).collect();
-        for target in ready.clone() {
-            let has_rows = self.lanes_of(target).any(|lane| self.lanes[lane].has_given_rows());
-            match self.named.refuse(|_, tables| has_rows && tables.contains(&target)) {
-                Err(_) if !must => ready.retain(|other| *other != target),
-                proved => proved?,
-            }
-        }
-        if ready.is_empty() {
-            return Ok(());
-        }
-        let lanes: Vec<_> = (0..self.lanes.len()).filter(|lane| ready.contains(&self.lanes[*lane].target)).collect();
-        self.commit(lanes.clone())?;
-        self.courier.drain()?;
-        ready.into_iter().try_for_each(|target| self.publish(target))?;
-        if self.spec.follow {
-            // After a crash, only a table that is known to be live has its uncovered rows undone.
-            self.commit(lanes)?;
-            self.courier.drain()?;
-            self.writer.verify()?;
-            return self.refused.first().map_or(Ok(()), |(_, refusal)| Err(refusal.clone()));
-        }
-        Ok(())
-    }
-
-    fn publish(&mut self, index: usize) -> Result<()> {
-        let target = &mut self.targets[index];
-        let mut lanes: Vec<_> = self.lanes.iter_mut().filter(|lane| lane.target == index).collect();
-        let keeps_some = lanes.extract_if(.., |lane| lane.kept).count() > 0;
-        if lanes.is_empty() && keeps_some {
-            target.cancel_build();
-            return Ok(());
-        }
-        let (rows, rejected) = lanes
-            .iter()
-            .fold((0, 0), |(rows, rejected), lane| (rows + lane.counts.rows, rejected + lane.counts.rejected));
-        if let Some(refusal) = target.refusal(rows, rejected, self.spec.permits()).filter(|_| !keeps_some) {
-            self.refused.push((index, refusal));
-            return Ok(());
-        }
-        target.publish(&Vec::from_iter(lanes.iter().map(|lane| lane.label.as_str())), self.spec.permits())?;
-        for lane in &mut lanes {
-            lane.record.mode = target.plan.mode;
-            lane.record.mark_published();
-        }
-        Ok(())
-    }
-
-    /// Lands what the source's checkpoints cover, also if it has failed, and publishes what it has completed.
-    pub fn finish(mut self, read: Result<()>) -> Ending {
-        let landed = self.guard(|loader| {
-            loader.publish_complete(read.is_ok() && !loader.spec.follow)?;
-            loader.commit_all()?;
-            loader.courier.drain()
-        });
-        let is_stray =
-            |lane: &Lane| lane.is_ahead() && lane.held.is_empty() && !self.targets[lane.target].is_building();
-        let clean = landed.is_ok() && !self.lanes.iter().any(is_stray);
-        let unfinished = self.lanes.iter().find(|lane| !lane.completed && !self.spec.follow);
-        let result = landed
-            .and(read)
-            .and(self.refused.first().map_or(Ok(()), |(_, refusal)| Err(refusal.clone())))
-            .and(unfinished.map_or(Ok(()), |lane| {
-                Err(Error::new(format!("the source ended before the stream `{}` did", lane.label)))
-            }));
-        if !clean {
-            self.writer.server.abandon.request();
-        }
-        let is_wrong_call = result.as_ref().is_err_and(|error| error.kind() == ErrorKind::Usage);
-        for index in 0..self.targets.len() {
-            let can_resume = self
-                .lanes_of(index)
-                .all(|lane| self.lanes[lane].record.pass.as_ref().is_some_and(|pass| pass.can_resume()));
-            // After an unclean end the staging name may hold the old table, which only recovery can tell.
-            if self.targets[index].is_building() && (is_wrong_call || clean && !can_resume) {
-                // If this fails, the next run drops it.
-                let _ = self.targets[index].drop_staging();
-            }
-        }
-        let streams = self.lanes.iter().map(|lane| self.summary(lane)).collect();
-        let sync_record = self.sync_record.filter(|_| result.is_ok() && self.named.all_proved());
-        let records = self.lanes.into_iter().filter(|_| clean).map(|lane| (lane.label, lane.record)).collect();
-        Ending { result, clean, records, sync_record, streams, attention: self.attention }
-    }
-
-    fn summary(&self, lane: &Lane) -> StreamSummary {
-        let target = &self.targets[lane.target];
-        let (table, mode) = (&target.plan.name, target.plan.mode);
-        let readable = if mode.has_versions() { table.with_suffix(Companion::Current.suffix()) } else { table.clone() };
-        StreamSummary {
-            stream: lane.label.clone(),
-            table: table.to_string(),
-            mode,
-            rows: lane.counts.rows,
-            rescued: lane.counts.rescued,
-            rejected: lane.counts.rejected,
-            published: !target.is_building(),
-            unchanged: lane.kept,
-            read_from: target.is_visible().then(|| readable.to_string()),
-            rejects_table: (lane.counts.rejected > 0)
-                .then(|| table.with_suffix(Companion::Rejects.suffix()).to_string()),
-        }
     }
 
     fn lanes_of(&self, target: usize) -> impl Iterator<Item = usize> + use<> {
