@@ -68,3 +68,19 @@ pub(crate) fn load<T: DeserializeOwned>(value: &Value) -> Result<T> {
             .with_hint("use the version that wrote it, or forget the sync with `chferry drop` and start it again")
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::lsn::Lsn;
+
+    #[test]
+    fn a_position_reads_back_unless_its_format_is_another() {
+        let place = Place { lsn: Lsn(0x1_0000_00ab), changes: 3 };
+        let mut stored = store(&Shared { log: Some(place), ..Shared::default() });
+        assert_eq!(stored["log"]["lsn"], "1/AB");
+        assert_eq!(load::<Shared>(&stored).unwrap().log, Some(place));
+        stored["format"] = 2.into();
+        assert!(load::<Shared>(&stored).is_err());
+    }
+}

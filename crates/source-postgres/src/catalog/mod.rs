@@ -150,7 +150,8 @@ impl Table {
     }
 
     pub fn stream(&self) -> Stream {
-        let is_counted = !self.leaves.is_empty() && self.leaves.iter().all(|leaf| leaf.estimated_rows >= 0);
+        // Until a table is first analyzed, its estimate is zero or negative.
+        let is_counted = self.leaves.iter().any(|leaf| leaf.estimated_rows > 0);
         let total = |of: fn(&Leaf) -> u64| is_counted.then(|| self.leaves.iter().map(of).sum());
         Stream {
             name: self.name.clone(),
@@ -161,7 +162,7 @@ impl Table {
             repeatable: true,
             updates: if self.is_table() { Updates::FromLog } else { Updates::Unknown },
             system: self.of_extension || !matches!(self.form, Form::Table | Form::Partitioned),
-            estimated_rows: total(|leaf| leaf.estimated_rows as u64),
+            estimated_rows: total(|leaf| leaf.estimated_rows.max(0) as u64),
             estimated_bytes: total(|leaf| leaf.estimated_bytes),
             ..Stream::default()
         }

@@ -150,3 +150,37 @@ fn refuse(cause: String, cure: String, label: &str) -> Error {
         "{cure} or read it with --cursor or --mode overwrite; or leave it out with --skip-stream '{label}'"
     ))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::catalog::tests::table;
+
+    /// The message and the hint, for the table (id, n) after `alter`.
+    fn refusal(key: &str, version: u32, alter: fn(&mut Table)) -> String {
+        let (mut table, key) = (table(&["id", "n"]), Vec::from_iter(key.split_terminator(',').map(String::from)));
+        alter(&mut table);
+        let generated = Generated { version, are_published: version >= GENERATED_SINCE };
+        let refusal = harm(&table, &key, generated).or_else(|| lack(&table, &key, |_| true, generated));
+        refusal.map(|refusal| format!("{refusal} {}", refusal.hint().unwrap())).unwrap_or_default()
+    }
+
+    #[test]
+    fn the_replica_identity_must_exist_and_cover_the_key() {
+        assert_eq!(refusal("id", 18, |_| {}), "");
+        assert_eq!(refusal("n", 18, |table| table.leaves[0].has_full_identity = true), "");
+        assert!(refusal("id,n", 18, |_| {}).contains("ALTER TABLE public.t REPLICA IDENTITY FULL"));
+        assert!(refusal("", 18, |table| table.leaves[0].identity.clear()).contains("ADD PRIMARY KEY"));
+        assert!(refusal("", 18, |table| table.leaves[0].has_full_identity = true).contains("--key"));
+        assert!(refusal("id", 18, |table| table.leaves[0].is_logged = false).contains("SET LOGGED"));
+    }
+
+    #[test]
+    fn a_generated_column_must_be_in_the_log() {
+        assert_eq!(refusal("id", 18, |table| table.columns[1].generated = "s".into()), "");
+        assert!(refusal("id", 17, |table| table.columns[1].generated = "s".into()).contains("--exclude 'public.t:n'"));
+        let virtual_in_identity =
+            |table: &mut Table| (table.columns[1].generated, table.leaves[0].has_full_identity) = ("v".into(), true);
+        assert!(refusal("id", 18, virtual_in_identity).contains("REPLICA IDENTITY DEFAULT"));
+    }
+}
