@@ -39,7 +39,13 @@ pub(crate) struct Budget {
 
 impl Budget {
     pub fn new(total: usize) -> Self {
-        Self { block: total / 8, gathering: total / 6, in_flight: total / 5 * 2, rows: total / 2, source: total / 8 }
+        Self {
+            block: total / 8,
+            gathering: total / 6,
+            in_flight: total / 5 * 2,
+            rows: total / 5 * 2,
+            source: total / 8,
+        }
     }
 }
 
