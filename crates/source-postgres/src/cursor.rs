@@ -57,13 +57,13 @@ impl Cursor {
         let top = format!(
             "SELECT concat({cursor}), txid_snapshot_xmin(txid_current_snapshot()) {from} {is_new} ORDER BY {cursor} DESC LIMIT 1"
         );
-        let top = connection.query(&top).map_err(Fault::or_altered)?.pop();
+        let top = connection.peek(&top)?.pop();
         let Some([Some(value), Some(horizon)]) = top.as_deref() else { return Ok(!self.has_begun) };
         let horizon = horizon.parse::<u64>().map_err(|_| Fault::malformed())? as u32;
         let horizon = (table.is_table() && table.is_readable).then_some(horizon);
         let mut goal = Mark { value: value.clone(), horizon, ties: Vec::new() };
         let (tie, at_value) = (goal.tie(selected), format!("{cursor} = {} AND NOT {}", literal(value), goal.is_old()));
-        let ties = connection.query(&format!("SELECT DISTINCT {tie} {from} {at_value} LIMIT {}", TIES + 1))?;
+        let ties = connection.peek(&format!("SELECT DISTINCT {tie} {from} {at_value} LIMIT {}", TIES + 1))?;
         goal.ties = ties.iter().flatten().flatten().filter_map(|tie| tie.parse().ok()).collect();
         if goal.ties.len() > TIES {
             return Err(Error::new(format!(

@@ -43,7 +43,7 @@ fn read_once(session: &Session<'_>, halt: &Halt, streams: &[usize]) -> Outcome<(
     session.show("");
     let all = session.select(&session.catalog(&mut holder, &streams)?, &streams)?;
     let sizes = Sizes::read(&mut holder, all.iter().map(|selected| &selected.table))?;
-    let mut jobs = Vec::new();
+    let (time_ms, mut jobs) = (holder.now_ms()?, Vec::new());
     for selected in &all {
         let position = prepare(session, &mut holder, selected, &sizes)?;
         let mut books = session.books.lock();
@@ -56,7 +56,7 @@ fn read_once(session: &Session<'_>, halt: &Halt, streams: &[usize]) -> Outcome<(
             selected,
             filter: cursor.map(|cursor| cursor.filter(selected)),
             is_selective: cursor.is_some_and(|cursor| cursor.has_begun),
-            change: beside_log.map(|place| Change { order: None, ..snapshot_row(place.lsn) }),
+            change: beside_log.map(|place| Change { order: None, ..snapshot_row(place.lsn, time_ms) }),
         }));
         *books.position_mut(selected.stream) = Some(position);
         if !has_rows_to_read {

@@ -103,6 +103,12 @@ impl Connection {
         }
     }
 
+    /// As `query`, inside a transaction that lasts, and letting go of the locks that it takes. A kept lock would hold up
+    /// an ALTER TABLE, behind which the source's writes and our other connections would wait for ever.
+    pub fn peek(&mut self, sql: &str) -> Outcome<Vec<Vec<Option<String>>>> {
+        self.query(&format!("SAVEPOINT peek; {sql}; ROLLBACK TO peek; RELEASE peek")).map_err(Fault::or_altered)
+    }
+
     /// The first cell of the last row.
     pub fn value(&mut self, sql: &str) -> Outcome<Option<String>> {
         Ok(self.query(sql)?.pop().and_then(|row| row.into_iter().next()?))
@@ -110,6 +116,12 @@ impl Connection {
 
     pub fn is_true(&mut self, sql: &str) -> Outcome<bool> {
         Ok(self.value(sql)?.as_deref() == Some("t"))
+    }
+
+    /// By the server's clock, which commits go by.
+    pub fn now_ms(&mut self) -> Outcome<i64> {
+        let now = self.value("SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)::int8")?;
+        now.and_then(|now| now.parse().ok()).ok_or_else(Fault::malformed)
     }
 
     /// The rows of one SELECT, by the names of its columns.

@@ -4,8 +4,6 @@
 //! A snapshot at a place holds exactly the transactions that commit below it. Its rows rank just below that place, so
 //! the log can be read beside it: whichever arrives first, the later state wins.
 
-use std::time::{SystemTime, UNIX_EPOCH};
-
 use serde::{Deserialize, Serialize};
 
 use chferry_core::{Change, Operation};
@@ -18,6 +16,7 @@ pub(crate) struct Join {
     from: Option<Lsn>,
     /// Where its latest snapshot began. `None` when it needs a new one.
     snapshot: Option<Lsn>,
+    snapshot_ms: i64,
     /// Where the latest part of that snapshot was read: further on, if it was interrupted.
     resumed: Lsn,
     /// Rows from before the snapshot are yet to be removed.
@@ -41,9 +40,16 @@ impl Join {
     }
 
     /// `is_empty` says that the destination has no row of the stream.
-    pub fn begin_snapshot(&mut self, at: Lsn, is_empty: bool) {
+    pub fn begin_snapshot(&mut self, at: Lsn, time_ms: i64, is_empty: bool) {
         let from = self.from.filter(|_| !is_empty).or(Some(at));
-        *self = Self { from, snapshot: Some(at), resumed: at, must_sweep: !is_empty, fetched: self.fetched };
+        *self = Self {
+            from,
+            snapshot: Some(at),
+            snapshot_ms: time_ms,
+            resumed: at,
+            must_sweep: !is_empty,
+            fetched: self.fetched,
+        };
     }
 
     pub fn resume_snapshot(&mut self, at: Lsn) {
@@ -66,7 +72,7 @@ impl Join {
 
     /// The truncate that removes what the snapshot lacks. It comes once, when the snapshot is met.
     pub fn take_sweep(&mut self) -> Option<Change> {
-        let below = snapshot_row(self.snapshot.filter(|_| std::mem::take(&mut self.must_sweep))?);
+        let below = snapshot_row(self.snapshot.filter(|_| std::mem::take(&mut self.must_sweep))?, self.snapshot_ms);
         Some(Change { operation: Operation::Truncate, position: below.position - 1, ..below })
     }
 
@@ -83,12 +89,8 @@ impl Join {
 }
 
 /// What every row of a snapshot at this place carries. Commits lie many bytes apart, which leaves room between them.
-pub(crate) fn snapshot_row(at: Lsn) -> Change {
-    Change { operation: Operation::Read, time_ms: now_ms(), position: u128::from(at.0) - 1, order: Some(0) }
-}
-
-pub(super) fn now_ms() -> i64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_millis() as i64)
+pub(crate) fn snapshot_row(at: Lsn, time_ms: i64) -> Change {
+    Change { operation: Operation::Read, time_ms, position: u128::from(at.0) - 1, order: Some(0) }
 }
 
 #[cfg(test)]
@@ -99,29 +101,29 @@ mod tests {
     fn a_first_snapshot_takes_only_later_changes_and_sweeps_nothing() {
         let mut join = Join::default();
         assert!(join.needs_snapshot() && !join.takes(Lsn(500)) && !join.is_met_by(Lsn(500)));
-        join.begin_snapshot(Lsn(100), true);
+        join.begin_snapshot(Lsn(100), 0, true);
         assert!(!join.takes(Lsn(92)) && join.takes(Lsn(100)));
-        assert!(snapshot_row(Lsn(100)).position < 100);
+        assert!(snapshot_row(Lsn(100), 0).position < 100);
         assert_eq!(join.take_sweep(), None);
     }
 
     #[test]
     fn a_second_snapshot_keeps_the_history_and_sweeps_below_its_first_part() {
         let mut join = Join::default();
-        join.begin_snapshot(Lsn(100), true);
+        join.begin_snapshot(Lsn(100), 0, true);
         join.outdate();
-        join.begin_snapshot(Lsn(200), false);
+        join.begin_snapshot(Lsn(200), 0, false);
         join.resume_snapshot(Lsn(300));
         assert!(join.takes(Lsn(150)) && join.is_in_snapshot(Lsn(150)) && !join.is_in_snapshot(Lsn(250)));
         assert!(!join.is_met_by(Lsn(250)) && join.is_met_by(Lsn(300)));
-        assert!((193..snapshot_row(Lsn(200)).position).contains(&join.take_sweep().unwrap().position));
+        assert!((193..snapshot_row(Lsn(200), 0).position).contains(&join.take_sweep().unwrap().position));
         assert_eq!(join.take_sweep(), None);
     }
 
     #[test]
     fn values_are_fetched_until_the_row_before_is_certain() {
         let mut join = Join::default();
-        join.begin_snapshot(Lsn(100), true);
+        join.begin_snapshot(Lsn(100), 0, true);
         join.resume_snapshot(Lsn(200));
         join.note_fetch(Lsn(300));
         assert!(join.must_fetch(Lsn(400), true, false) && join.must_fetch(Lsn(150), false, false));

@@ -7,7 +7,6 @@ use chferry_core::Operation;
 
 use super::Place;
 use super::gather::Gatherer;
-use super::join::now_ms;
 use super::pgoutput::{Message, Transaction};
 use super::publication::Publication;
 use super::review::{self, following_mut, is_scanning, join};
@@ -203,14 +202,14 @@ impl<'a, 's> Reader<'a, 's> {
     }
 
     fn show_lag(&mut self) -> Outcome<()> {
-        let end = slot::end_of_log(&mut self.control)?;
+        let (end, now_ms) = (slot::end_of_log(&mut self.control)?, self.control.now_ms()?);
         let restart = Slot::read(&mut self.control, &self.rounds.names.slot)?.and_then(|slot| slot.restart);
         let megabytes = |from: Lsn| end.0.saturating_sub(from.0) >> 20;
         // Within one review of the end is as near as can be told. So is the log's unwritten tail, which is not sent.
         let is_near =
             self.place.lsn >= std::mem::replace(&mut self.end_at_last_review, end) || megabytes(self.place.lsn) == 0;
         let reading_ms = self.transaction.map(|(transaction, _)| transaction.time_ms).or(self.last_commit_ms);
-        let lag = match reading_ms.map(|time_ms| (now_ms() - time_ms).max(0) / 1000) {
+        let lag = match reading_ms.map(|time_ms| (now_ms - time_ms).max(0) / 1000) {
             _ if is_near => "up to date".into(),
             Some(seconds) => format!("{seconds} s and {} MB behind", megabytes(self.place.lsn)),
             None => format!("{} MB behind", megabytes(self.place.lsn)),

@@ -193,7 +193,7 @@ impl<'a> Rounds<'a> {
             let Some(position) = books.position_mut(selected.stream) else { continue };
             let join = &mut position.log.get_or_insert_default().join;
             if new_scan.is_some() {
-                join.begin_snapshot(snapshot.at, is_empty);
+                join.begin_snapshot(snapshot.at, snapshot.time_ms, is_empty);
                 position.scan = new_scan;
             } else if position.scan.is_some() {
                 join.resume_snapshot(snapshot.at);
@@ -203,7 +203,7 @@ impl<'a> Rounds<'a> {
     }
 
     fn scan(&self, halt: &Halt, snapshot: Snapshot, round: &Round) -> Outcome<()> {
-        let change = Some(snapshot_row(snapshot.at));
+        let change = Some(snapshot_row(snapshot.at, snapshot.time_ms));
         let due = round.all.iter().filter(|selected| is_scanning(&self.session.books.lock(), selected.stream));
         let jobs: Vec<_> = due.map(|selected| Job { selected, filter: None, is_selective: false, change }).collect();
         scan::read(self.session, halt, &snapshot.id, &jobs, &|books, stream| books.checkpoint(stream))?;

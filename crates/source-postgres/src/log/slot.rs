@@ -28,6 +28,8 @@ pub(super) struct Snapshot {
     pub holder: Connection,
     pub id: String,
     pub at: Lsn,
+    /// No later than any commit that it lacks.
+    pub time_ms: i64,
 }
 
 impl Slot {
@@ -103,6 +105,7 @@ pub(super) fn create(
     slot: &str,
     is_temporary: bool,
 ) -> Outcome<Snapshot> {
+    let time_ms = holder.now_ms()?;
     let (slot, lasting) = match is_temporary {
         true => (
             name(&format!("{slot}_{}", replication.value("SELECT pg_backend_pid()")?.unwrap_or_default())),
@@ -129,7 +132,7 @@ pub(super) fn create(
     if is_temporary {
         replication.execute(&format!("DROP_REPLICATION_SLOT {slot}"))?;
     }
-    Ok(Snapshot { holder, id, at: at.parse()? })
+    Ok(Snapshot { holder, id, at: at.parse()?, time_ms })
 }
 
 /// The end of the log, above every commit so far.

@@ -8,7 +8,7 @@ use super::ranges::{Bound, Ranges};
 use super::{Order, Scan};
 use crate::catalog::{Column, Form, Selected, Table};
 use crate::client::{Connection, list, literal, name};
-use crate::fault::{Fault, Outcome};
+use crate::fault::Outcome;
 use crate::values::Base;
 
 /// A smaller range is not worth its statements.
@@ -126,6 +126,6 @@ fn sample_cuts(
         table.only_sql(),
         list(aliases())
     );
-    let rows = connection.query(&sql).map_err(Fault::or_altered)?;
+    let rows = connection.peek(&sql)?;
     Ok(rows.into_iter().map(|row| row.into_iter().flatten().collect()).collect())
 }

@@ -15,6 +15,11 @@ use crate::values::RowWriter;
 const NOTHING_IS_REWRITTEN: &str = "NOT EXISTS (SELECT FROM pg_locks JOIN pg_class ON oid = relation \
     WHERE pid = pg_backend_pid() AND relkind IN ('r', 'm') AND relfilenode NOT IN (0, pg_relation_filenode(oid)))";
 
+/// The plans that give rows in order without sorting them, each in one process.
+const BY_INDEX: &str = "SET LOCAL enable_sort = off; SET LOCAL max_parallel_workers_per_gather = 0;";
+const BY_PAGES: &str = "SET LOCAL enable_indexscan = off; SET LOCAL enable_bitmapscan = off; \
+    SET LOCAL max_parallel_workers_per_gather = 0;";
+
 /// Each range has a transaction of its own, so that no lock is held for longer than it takes.
 pub(super) fn read(
     session: &Session<'_>,
@@ -68,19 +73,14 @@ fn statements(task: &Task<'_>, columns: &[&Column], snapshot: &str) -> (String, 
     let mut conditions: Vec<_> = job.filter.iter().map(|filter| format!("({filter})")).collect();
     let (mut from, mut named) = (table.only_sql(), (table.sql(), table.oid));
     let (key, planning) = match &task.order {
-        Order::Key(key) => {
-            (list(key.iter().map(|column| format!("t.{}", name(column)))), "SET LOCAL enable_sort = off;")
-        }
+        Order::Key(key) => (list(key.iter().map(|column| format!("t.{}", name(column)))), BY_INDEX),
         Order::Pages => {
             match table.leaves.iter().find(|leaf| leaf.oid == range.part && leaf.is_readable) {
                 Some(leaf) => (from, named) = (format!("ONLY {}", leaf.sql), (leaf.sql.clone(), leaf.oid)),
                 None => conditions.push(format!("t.tableoid = {}", range.part)),
             }
             cells.push("t.ctid".into());
-            // Each of these would give rows in another order than that of their pages.
-            let planning = "SET LOCAL enable_indexscan = off; SET LOCAL enable_bitmapscan = off; \
-                SET LOCAL max_parallel_workers_per_gather = 0;";
-            ("t.ctid".into(), planning)
+            ("t.ctid".into(), BY_PAGES)
         }
         Order::Whole => (String::new(), ""),
     };
