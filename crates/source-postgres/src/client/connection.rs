@@ -23,7 +23,10 @@ const MESSAGE_LIMIT: usize = 1 << 30;
 /// Postgres sends in small pieces, and each one that finds us waiting costs both sides a wake-up. After a read that
 /// brings less than this, a short nap lets many gather.
 const TRICKLE_BYTES: usize = 64 << 10;
-const NAP: Duration = Duration::from_micros(300);
+const NAP: Duration = Duration::from_micros(500);
+/// The log comes a row to a packet. When we are away for this long, TCP holds the server's rows back and joins them,
+/// which saves a third of the time of the one process that decodes them.
+const LOG_NAP: Duration = Duration::from_millis(10);
 
 pub(super) trait Transport: Read + Write + Send {}
 
@@ -35,8 +38,10 @@ pub(crate) struct Connection {
     pub is_standby: bool,
     pub halt: Halt,
     pub deadline: Option<Instant>,
-    /// Whether much data is coming, so that speed counts for more than latency.
-    pub(super) is_streaming: bool,
+    /// Only TCP has buffers that are large enough for a long nap.
+    pub(super) is_tcp: bool,
+    /// Set while much data is coming, so that speed counts for more than latency.
+    pub(super) nap: Option<Duration>,
     writer: Writer,
     buffer: Vec<u8>,
     start: usize,
@@ -68,7 +73,8 @@ impl Connection {
             is_standby: false,
             halt,
             deadline: None,
-            is_streaming: false,
+            is_tcp: false,
+            nap: None,
             writer: Writer(Arc::new(Mutex::new(transport))),
             buffer: Vec::new(),
             start: 0,
@@ -139,8 +145,13 @@ impl Connection {
     /// Sends a statement that starts a stream of data, and waits until it has.
     pub fn start_stream(&mut self, sql: &str) -> Outcome<()> {
         self.send_query(sql)?;
-        while !matches!(self.message()?.0, b'H' | b'W') {}
-        self.is_streaming = true;
+        while self.nap.is_none() {
+            self.nap = match self.message()?.0 {
+                b'W' if self.is_tcp => Some(LOG_NAP),
+                b'W' | b'H' => Some(NAP),
+                _ => None,
+            };
+        }
         Ok(())
     }
 
@@ -191,12 +202,12 @@ impl Connection {
                 self.buffer.shrink_to_fit();
             }
         }
-        let room = self.end + if self.is_streaming { READ_BYTES } else { READ_BYTES / 8 };
+        let room = self.end + if self.nap.is_some() { READ_BYTES } else { READ_BYTES / 8 };
         if self.buffer.len() < room {
             self.buffer.resize(room, 0);
         }
-        if self.is_streaming && self.trickles {
-            std::thread::sleep(NAP);
+        if let Some(nap) = self.nap.filter(|_| self.trickles) {
+            std::thread::sleep(nap);
         }
         let mut transport = self.writer.0.lock();
         let read = attempt(&self.halt, self.deadline, || transport.read(&mut self.buffer[self.end..room]));

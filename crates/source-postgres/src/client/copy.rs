@@ -48,7 +48,7 @@ impl Connection {
             }
         }
         take(CopyRows(Reader(self.take(gathered))), true)?;
-        self.is_streaming = false;
+        self.nap = None;
         while self.message()?.0 != b'Z' {}
         Ok(())
     }

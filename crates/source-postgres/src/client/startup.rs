@@ -115,7 +115,7 @@ impl Connector {
         let deadline = Instant::now() + settings.connect_timeout;
         let (transport, binding) = self.dial(host, halt, deadline, asks_for_tls)?;
         let mut connection = Connection::new(transport, halt.clone());
-        connection.deadline = Some(deadline);
+        (connection.deadline, connection.is_tcp) = (Some(deadline), host.socket_path().is_none());
         let parameters = [
             ("user", Some(settings.user.as_str())),
             ("database", Some(&settings.database)),

@@ -66,6 +66,7 @@ impl<'a> Rounds<'a> {
         rules::Server::read(&mut control)?.refusal().map_or(Ok(()), Err)?;
         // Before the catalog, so that whatever was altered up to here is seen.
         if self.present == Lsn::default() {
+            slot::request_restart_point(&mut control, &names.slot)?;
             self.present = slot::present(&mut control)?;
         }
         let mut catalog = session.catalog(&mut control, self.streams)?;

@@ -13,6 +13,7 @@ use crate::session::BEGIN_SNAPSHOT;
 
 /// How long the server gets to notice by itself that an earlier run is gone.
 const GRACE: Duration = Duration::from_millis(500);
+const FAR_BEHIND_BYTES: u64 = 64 << 20;
 
 #[derive(Deserialize)]
 pub(super) struct Slot {
@@ -139,6 +140,20 @@ pub(super) fn create(
 pub(super) fn end_of_log(connection: &mut Connection) -> Outcome<Lsn> {
     let function = if connection.is_standby { "pg_last_wal_replay_lsn" } else { "pg_current_wal_insert_lsn" };
     Ok(connection.value(&format!("SELECT {function}()"))?.unwrap_or_default().parse()?)
+}
+
+/// A slot frees WAL, and starts its next reading, only at a note of the open transactions, which Postgres writes every
+/// 15 seconds. So after much writing this asks for one, if the role may.
+pub(super) fn request_restart_point(connection: &mut Connection, slot: &str) -> Outcome<()> {
+    if connection.version < 16 || connection.is_standby {
+        return Ok(());
+    }
+    let is_worth_it = format!(
+        "SELECT has_function_privilege('pg_log_standby_snapshot()', 'EXECUTE') FROM pg_replication_slots \
+         WHERE slot_name = {} AND pg_current_wal_insert_lsn() - restart_lsn > {FAR_BEHIND_BYTES}",
+        literal(slot)
+    );
+    if connection.is_true(&is_worth_it)? { connection.execute("SELECT pg_log_standby_snapshot()") } else { Ok(()) }
 }
 
 /// As [`end_of_log`], and certain to be sent soon. Only what is on disk is sent, and only a commit is sure to put the
