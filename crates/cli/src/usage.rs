@@ -1,7 +1,9 @@
 //! Reads the command line, and answers a wrong one without repeating a secret.
 
 use std::ffi::OsString;
+use std::path::Path;
 
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, Parser};
 
 use chferry_core::Error;
@@ -29,13 +31,22 @@ pub fn parse() -> Result<Cli, Exit> {
         Err(refusal) => refusal,
     };
     // clap quotes the argument that it refuses, so the complaint comes from a copy of the call that is safe to show.
-    let complaint =
+    let mut complaint =
         Cli::try_parse_from(presentable(&arguments)).err().unwrap_or_else(|| clap::Error::new(refusal.kind()));
+    if is_second_file(&complaint) {
+        let tip = "there is one source; name a folder, or put a pattern in quotes so that the shell leaves it alone";
+        complaint.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    }
     let _ = complaint.print();
     if arguments.iter().take_while(|argument| *argument != "--").any(|argument| argument == "--json") {
         Terminal::new(Verbosity::Quiet, true).fail_in_json(&as_error(&complaint));
     }
     Err(Exit::WrongCall)
+}
+
+fn is_second_file(complaint: &clap::Error) -> bool {
+    let argument = complaint.get(ContextKind::InvalidArg).filter(|_| complaint.kind() == ErrorKind::UnknownArgument);
+    argument.is_some_and(|argument| Path::new(&argument.to_string()).exists())
 }
 
 fn presentable(arguments: &[OsString]) -> Vec<String> {

@@ -6,6 +6,7 @@ use chferry_core::Error;
 
 /// ClickHouse's error codes that callers act on.
 pub mod code {
+    pub const TABLE_ALREADY_EXISTS: u32 = 57;
     pub const UNKNOWN_TABLE: u32 = 60;
     pub const UNKNOWN_DATABASE: u32 = 81;
     pub const NOT_ENOUGH_SPACE: u32 = 243;
@@ -48,6 +49,11 @@ impl ServerError {
 
     pub fn is_missing_table(&self) -> bool {
         matches!(self.code(), Some(code::UNKNOWN_TABLE | code::UNKNOWN_DATABASE))
+    }
+
+    /// Whether the server objects to the statement's own text: its syntax, functions, types, keys or TTL.
+    pub fn is_bad_statement(&self) -> bool {
+        matches!(self.code(), Some(36 | 42..=44 | 46 | 47 | 50 | 62 | 184 | 450 | 455 | 549))
     }
 
     pub fn verdict(&self) -> Verdict {

@@ -160,12 +160,18 @@ impl Server {
     pub fn create(&self, table: &TableName, definition: &TableDefinition) -> Result<()> {
         let sql = definition.create_sql(table);
         self.context.report(Report::Detail(&sql));
-        self.persist(|| match self.client.execute(&sql, &self.query_id(), Wait::Briefly) {
-            Err(error) if error.code() == Some(code::UNKNOWN_DATABASE) => {
+        self.persist(|| {
+            let mut created = self.client.execute(&sql, &self.query_id(), Wait::Briefly);
+            if created.as_ref().is_err_and(|error| error.code() == Some(code::UNKNOWN_DATABASE)) {
                 self.execute(&format!("CREATE DATABASE IF NOT EXISTS {}", name(&table.database)), Wait::Briefly)?;
-                Ok(self.client.execute(&sql, &self.query_id(), Wait::Briefly)?)
+                created = self.client.execute(&sql, &self.query_id(), Wait::Briefly);
             }
-            result => Ok(result?),
+            match created {
+                Err(error) if error.is_bad_statement() => Err(Error::usage(error.to_string())
+                    .with_hint("check --order-by, --partition-by, --ttl and --type; --dry-run prints the statement")
+                    .into()),
+                created => Ok(created?),
+            }
         })
     }
 

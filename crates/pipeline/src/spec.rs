@@ -160,6 +160,15 @@ impl Choices {
             exclude: pick(|choices| &choices.exclude),
         }
     }
+
+    /// Excluding one more column must not let in those before. Gives the ones that this call did not repeat.
+    pub(crate) fn keep_exclusions<'a>(&mut self, remembered: &'a Self) -> Vec<&'a str> {
+        let kept = Vec::from_iter(remembered.exclude.iter().filter(|option| !self.exclude.contains(option)));
+        let is_repeated = |column: &str| self.exclude.iter().flat_map(|given| given.split(',')).any(|it| it == column);
+        let unrepeated = kept.iter().flat_map(|option| option.split(',')).filter(|it| !is_repeated(it)).collect();
+        self.exclude.extend(kept.into_iter().cloned());
+        unrepeated
+    }
 }
 
 impl fmt::Display for Mode {

@@ -76,7 +76,14 @@ pub(crate) fn survey(
 ) -> Result<(Vec<Stream>, Selection, SyncRecord)> {
     introduce(source, identity, known, destination);
     let discovered = source.discover(context)?;
-    let choices = spec.choices.or(&known.sync.choices);
+    let mut choices = spec.choices.or(&known.sync.choices);
+    if !spec.resync.iter().any(|pattern| pattern == "*") {
+        for column in choices.keep_exclusions(&known.sync.choices) {
+            context.report(Report::Warning(&format!(
+                "`{column}` stays excluded, as in earlier runs; with --resync, only the given --exclude counts"
+            )));
+        }
+    }
     let selection = select(spec, &choices, identity, &discovered, known)?;
     Ok((
         discovered,
@@ -129,6 +136,9 @@ fn prepare(
         }
     }
     continue_versions(writer, &mut plans)?;
+    for lane in plans.iter_mut().filter(|plan| plan.mode.has_versions()).flat_map(|plan| &mut plan.lanes) {
+        lane.record.rank_by(lane.stream.cursor.as_deref());
+    }
     if spec.prune {
         prune(writer, discovered, state)?;
     }

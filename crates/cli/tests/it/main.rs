@@ -3,6 +3,7 @@
 #![allow(clippy::print_stdout, reason = "what a test prints is shown when it fails")]
 
 mod bad_input;
+mod changed_options;
 mod commands;
 mod conformance;
 mod connection;
@@ -10,6 +11,7 @@ mod connectors;
 mod debezium;
 mod delivery;
 mod embedded;
+mod exclusions;
 mod files;
 mod follow;
 mod foreign_tables;
@@ -21,3 +23,4 @@ mod shaping;
 mod streams;
 mod support;
 mod types;
+mod wrong_calls;

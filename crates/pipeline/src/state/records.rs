@@ -85,6 +85,9 @@ pub(crate) struct StreamRecord {
     pub generation: u32,
     /// The last row's place in the order of arrival.
     pub arrival: u64,
+    /// The field that ranks this generation's rows.
+    #[serde(default)]
+    pub cursor: Option<String>,
     /// The highest cursor so far, as in `__version`.
     pub top_cursor: u128,
     /// Values were rescued or records rejected, and no run has finished since to say so.
@@ -161,6 +164,7 @@ impl StreamRecord {
             through: BatchId::default(),
             generation: 0,
             arrival: 0,
+            cursor: None,
             top_cursor: 0,
             has_untold_misfits: false,
             pass: None,
@@ -177,6 +181,14 @@ impl StreamRecord {
         if let Some(pass) = &mut self.pass {
             self.published = pass.build.take().map(|build| Published { options: build.options, rows: pass.rows });
             self.position = pass.position.take();
+        }
+    }
+
+    /// Two cursors' values cannot be compared, so what comes under a new one outranks all that came before.
+    pub fn rank_by(&mut self, cursor: Option<&str>) {
+        if self.cursor.as_deref() != cursor {
+            self.generation += u32::from(self.through != BatchId::default());
+            (self.cursor, self.top_cursor) = (cursor.map(str::to_owned), 0);
         }
     }
 

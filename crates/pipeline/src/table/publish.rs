@@ -1,7 +1,7 @@
 //! Swapping a finished build in, and what stands beside a published table.
 
 use chferry_clickhouse::sql::{list, literal};
-use chferry_clickhouse::{TableInfo, TableName, Verdict, Wait};
+use chferry_clickhouse::{TableInfo, TableName, Verdict, Wait, code};
 use chferry_core::{Error, Report, Result};
 
 use super::{Companion, Mark, staging};
@@ -26,6 +26,7 @@ pub(crate) fn publish(
     permits: Permits,
 ) -> Result<()> {
     let server = &writer.server;
+    let taken = || Error::new(format!("someone else created {table} during this run")).with_hint("run again").into();
     Failpoint::BeforeSwap.pass();
     let replaced = server.persist(|| {
         let live = server.table(table)?;
@@ -36,9 +37,7 @@ pub(crate) fn publish(
         let sql = match &live {
             None => format!("RENAME TABLE {} TO {}", staging.sql(), table.sql()),
             Some(_) if !permits.replace && live_mark.is_none_or(|live| live.sync != mark.sync) => {
-                return Err(Error::new(format!("someone else created {table} during this run"))
-                    .with_hint("run again")
-                    .into());
+                return Err(taken());
             }
             Some(live) => {
                 refuse_views(live, permits)?;
@@ -51,7 +50,7 @@ pub(crate) fn publish(
             if error.verdict() == Verdict::Retry {
                 staging = staging::fence(writer, &staging, table)?;
             }
-            Err(error.into())
+            Err(if error.code() == Some(code::TABLE_ALREADY_EXISTS) { taken() } else { error.into() })
         })
     })?;
     Failpoint::AfterSwap.pass();

@@ -8,7 +8,6 @@ use chferry_core::{Error, Result};
 use super::dialect::{Grid, filled_cells};
 use super::spelling::is_number_or_date;
 use super::tokenizer::Row;
-use crate::FileOptions;
 use crate::layout::{Sample, count_lines};
 use crate::session::{Session, shown};
 
@@ -37,7 +36,8 @@ pub struct Column {
 
 impl Header {
     /// `None` if the sample has no header yet.
-    pub fn find(grid: &Grid, sample: Sample<'_>, options: &FileOptions) -> Result<Option<Self>> {
+    pub fn find(grid: &Grid, sample: Sample<'_>, session: &Session<'_>) -> Result<Option<Self>> {
+        let options = session.options;
         let line_of = |row: Row<'_>| 1 + count_lines(&sample.text[..grid.offset + row.start], grid.syntax.newline);
         let first = grid.filled_rows().next();
         let found = match options.header_row {
@@ -61,7 +61,8 @@ impl Header {
         }
 
         let names = row.cells().map(|(_, cell)| grid.style().text(cell).trim().to_owned());
-        let mut columns = unique_columns(names.map(|name| if options.no_header { None } else { Some(name) }).collect());
+        let names = names.map(|name| if options.no_header { None } else { Some(name) });
+        let mut columns = unique_columns(names.collect(), &session.excluded);
         let required = columns.iter().rposition(|column| !column.is_optional).map_or(1, |last| last + 1);
         let mut below = grid.filled_rows().filter(|below| below.start > row.start).peekable();
         // An unnamed column with values, such as the index that pandas writes, keeps its place among the others.
@@ -159,12 +160,16 @@ fn value_in(grid: &Grid, row: Row<'_>) -> Option<String> {
 }
 
 /// `None` stands for a column of a file without a header. A name that we make up never takes one that the file has.
-fn unique_columns(names: Vec<Option<String>>) -> Vec<Column> {
+/// An excluded name is left as it is, so that every column that has it stays out.
+fn unique_columns(names: Vec<Option<String>>, excluded: &[String]) -> Vec<Column> {
     let written: HashSet<_> = names.iter().flatten().cloned().collect();
     let mut taken = HashSet::new();
     let column = |(index, name): (usize, Option<String>)| {
         let is_optional = name.as_deref() == Some("");
         let own = name.filter(|name| !name.is_empty());
+        if let Some(name) = own.clone().filter(|name| excluded.contains(name)) {
+            return Column { name, is_optional };
+        }
         let base = own.clone().unwrap_or_else(|| format!("c{}", index + 1));
         let (mut name, mut count) = (base.clone(), 1);
         while (own.as_ref() != Some(&name) && written.contains(&name)) || !taken.insert(name.clone()) {

@@ -46,7 +46,7 @@ impl Table {
     pub fn sniff(sample: Sample<'_>, newline: u8, expects_tabs: bool, session: &Session<'_>) -> Result<Option<Self>> {
         let options = session.options;
         let grid = dialect::sniff(sample, newline, expects_tabs, options);
-        let Some(header) = Header::find(&grid, sample, options)? else { return Ok(None) };
+        let Some(header) = Header::find(&grid, sample, session)? else { return Ok(None) };
         let syntax = grid.syntax;
         let style = Style {
             unquotes: syntax.escapes == Escapes::Quotes,

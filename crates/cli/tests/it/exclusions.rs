@@ -1,0 +1,27 @@
+//! Ways in which an excluded column could slip back in.
+
+use crate::support::{Feed, Site, Via};
+
+#[test]
+fn excluding_another_column_keeps_the_first_out_until_a_resync() {
+    let record = r#"{"id":1,"ssn":"hunter2","email":"a@example.com"}"#;
+    let mut feed = Feed::new(Via::File).with(&[record]);
+    feed.sync("--mode dedup --key id --exclude ssn", 0);
+    feed.add(&[record]);
+    feed.sync("--exclude email", 0).says("`ssn` stays excluded");
+    feed.add(&[record]);
+    feed.sync("--exclude ssn,email", 0).never_says("stays excluded");
+    feed.check_columns("events", &["id|Int64", "email|Nullable(String)"]);
+
+    feed.sync("--exclude email --resync", 0);
+    feed.check("SELECT * FROM events__current", &["1|hunter2"]);
+}
+
+#[test]
+fn a_name_that_the_header_repeats_is_excluded_each_time() {
+    let site = Site::new();
+    site.write("t.csv", "id,ssn,ssn\n1,hunter2,hunter2\n,hunter2,hunter2\n");
+    site.run("sync t.csv --key id --exclude ssn", 3);
+    site.check("SELECT * FROM t", &["1|"]);
+    site.check("SELECT record FROM t__rejects", &[r#"{"id":""}"#]);
+}
