@@ -25,7 +25,7 @@ pub use column::{Cells, Column, write_string, write_varint};
 pub use context::{Context, Report, Reporter, Stop};
 pub use error::{Error, ErrorKind, Explain, Result};
 pub use evidence::Evidence;
-pub use rows::{Converter, FieldId, Record, Rows, Settled};
+pub use rows::{Converter, Converts, FieldId, Record, Rows, Settled};
 pub use schema::{Field, Role, Schema};
 pub use shape::{Objects, Shape, ShapeRules};
 pub use types::{DataType, Scalar};

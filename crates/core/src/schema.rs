@@ -1,7 +1,10 @@
 //! The fields of a stream's records.
 
+use std::collections::HashMap;
+
 use serde::{Deserialize, Serialize};
 
+use crate::value::Domain;
 use crate::{DataType, Evidence};
 
 /// Fields in column order. While a sync runs, fields are only added at the end, so an index stays valid.
@@ -20,6 +23,8 @@ pub struct Field {
     pub chosen: bool,
     /// What the field's values have needed so far. Only a [`Shape`](crate::Shape) keeps it up to date.
     pub evidence: Evidence,
+    /// The text that fits, if its column does not take all.
+    pub domain: Option<Domain>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,6 +33,9 @@ pub enum Role {
     Value,
     /// A column that a person added to the table: a record that leaves it out means the default, as in SQL.
     Defaulted,
+    /// As `Defaulted`, where only the server can work out the default. The column cannot be null, and the field's
+    /// nulls ask for the default.
+    ServerDefaulted,
     /// A record without a fitting value here cannot be a row.
     Required,
     /// The field reaches the destination nowhere.
@@ -36,7 +44,21 @@ pub enum Role {
 
 impl Field {
     pub fn new(name: impl Into<String>, data_type: DataType) -> Self {
-        Self { name: name.into(), data_type, role: Role::Value, chosen: false, evidence: Evidence::default() }
+        let (name, evidence) = (name.into(), Evidence::default());
+        Self { name, data_type, role: Role::Value, chosen: false, evidence, domain: None }
+    }
+
+    /// One field for each name, in the order of first mention, with a type that holds all those given for it.
+    pub fn union<'a>(fields: impl IntoIterator<Item = &'a Self>) -> Vec<Self> {
+        let (mut union, mut places) = (Vec::<Self>::new(), HashMap::new());
+        for field in fields {
+            let place = *places.entry(&field.name).or_insert(union.len());
+            match union.get_mut(place) {
+                Some(first) => first.data_type = first.data_type.joined_with(field.data_type),
+                None => union.push(field.clone()),
+            }
+        }
+        union
     }
 }
 

@@ -172,7 +172,10 @@ impl Shape {
 /// Never `current` itself: text holds everything, so decoding again always ends.
 fn wider_type(evidence: Evidence, current: DataType, rules: ShapeRules) -> DataType {
     let wider = evidence.widen(current, rules.implicit_arrays);
-    if wider == current {
+    if rules.implicit_arrays && wider.array && !current.array && current.scalar.width().is_some() {
+        // The elements may well fit the declared type. If not, the next decoding widens that.
+        DataType::array_of(current.scalar)
+    } else if wider == current {
         DataType { array: rules.implicit_arrays && current.array, ..DataType::nullable(Scalar::String) }
     } else {
         wider

@@ -3,7 +3,7 @@
 //! A source knows nothing of ClickHouse, modes or tables. It lists its streams, and then gives an ordered flow of
 //! batches, checkpoints and completions to an [`Output`].
 
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU64, NonZeroUsize};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -60,8 +60,13 @@ pub trait Source: Send {
 pub struct Stream {
     pub name: String,
     pub namespace: Option<String>,
+    /// For a stream that comes and goes in pieces, which one this is. The pieces share its name and its table, and are
+    /// otherwise streams of their own: each is read, kept and pruned by itself.
+    pub part: Option<String>,
     /// Declared by the source, or inferred from a sample.
     pub fields: Vec<Field>,
+    /// The declared members of its objects, named with dots. They count as fields if objects are flattened.
+    pub members: Arc<[Field]>,
     pub fields_are: FieldList,
     /// Field names; empty if the source does not say.
     pub key: Vec<String>,
@@ -80,6 +85,8 @@ pub struct Stream {
     pub timestamp: Option<String>,
     /// Left out unless it is named.
     pub system: bool,
+    /// It gives the rows of other streams again, so a pattern with a wildcard does not choose it either.
+    pub is_alias: bool,
     pub estimated_rows: Option<u64>,
     pub estimated_bytes: Option<u64>,
 }
@@ -109,7 +116,9 @@ pub enum FieldList {
 impl Stream {
     /// The name that patterns match and users see.
     pub fn label(&self) -> String {
-        self.namespace.as_ref().map_or_else(|| self.name.clone(), |namespace| format!("{namespace}.{}", self.name))
+        let namespace = self.namespace.as_ref().map(|namespace| format!("{namespace}.")).unwrap_or_default();
+        let part = self.part.as_ref().map(|part| format!("/{part}")).unwrap_or_default();
+        format!("{namespace}{}{part}", self.name)
     }
 }
 
@@ -125,6 +134,8 @@ pub struct ReadPlan {
     pub workers: NonZeroUsize,
     /// The bytes that the source may hold in its own buffers.
     pub memory: usize,
+    /// The rows a second that [`Output::batch`] holds the source to. It should not fetch many seconds' worth at once.
+    pub rate: Option<NonZeroU64>,
 }
 
 pub struct StreamPlan {
@@ -166,6 +177,11 @@ pub trait Output: Sync {
 
     /// Tells the user that the tables may differ from the source, and what to do. The run goes on, and exits with 3.
     fn ask_attention(&self, message: String);
+
+    /// Whether the stream's rows replace all earlier ones, so that no later read goes on from where this one ends.
+    fn is_overwritten(&self, _stream: usize) -> bool {
+        false
+    }
 
     /// The position that `complete` gave when the stream's overwritten table was published, if that table could stay
     /// as it is.

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Evidence;
+
 /// A scalar, or a one-level array of it. An array itself is never null: `nullable` speaks of its elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DataType {
@@ -81,6 +83,18 @@ impl DataType {
             _ => false,
         };
         if is_wider && self.array == declared.array { Self { scalar: declared.scalar, ..self } } else { self }
+    }
+
+    /// A type for the values of two declared ones.
+    pub(crate) fn joined_with(self, other: Self) -> Self {
+        if !self.is_known() || !other.is_known() {
+            return if self.is_known() { self } else { other };
+        }
+        let (ours, theirs) = (self.widened_for(other), other.widened_for(self));
+        let scalar =
+            if ours.scalar == theirs.scalar { ours.scalar } else { Evidence::of_type(other).widen(self, true).scalar };
+        let array = self.array || other.array;
+        Self { scalar, nullable: self.nullable || other.nullable || array, array }
     }
 
     /// Whether a whole cell can be null.

@@ -39,6 +39,8 @@ pub struct StreamPreview {
     pub key: Vec<String>,
     pub cursor: Option<String>,
     pub incremental: bool,
+    /// A sync leaves it out unless it is named.
+    pub system: bool,
     pub estimated_rows: Option<u64>,
     pub estimated_bytes: Option<u64>,
     /// Each column's name and type.
@@ -61,11 +63,25 @@ pub fn preview_streams(source: &mut dyn Source, context: &Context) -> Result<Vec
             key: stream.key,
             cursor: stream.cursor,
             incremental: stream.incremental,
+            system: stream.system,
             estimated_rows: stream.estimated_rows,
             estimated_bytes: stream.estimated_bytes,
         })
     };
-    source.discover(context)?.into_iter().map(describe).collect()
+    let streams = source.discover(context)?;
+    streams.chunk_by(|a, b| a.part.is_some() && a.name == b.name).map(join_parts).map(describe).collect()
+}
+
+/// The parts of a stream as the one stream that they make.
+fn join_parts(parts: &[Stream]) -> Stream {
+    let total = |of: fn(&Stream) -> Option<u64>| parts.iter().map(of).sum();
+    Stream {
+        part: None,
+        fields: Field::union(parts.iter().flat_map(|part| &part.fields)),
+        estimated_rows: total(|part| part.estimated_rows),
+        estimated_bytes: total(|part| part.estimated_bytes),
+        ..parts[0].clone()
+    }
 }
 
 /// Plans as [`sync`](crate::sync()) does, and refuses what it would refuse.

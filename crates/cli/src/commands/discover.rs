@@ -49,6 +49,7 @@ fn describe(stream: &StreamPreview) -> String {
         stream.incremental.then(|| "incremental".into()),
         stream.estimated_rows.map(|rows| format!("about {}", text::counted(rows, "row"))),
         stream.estimated_bytes.map(text::bytes),
+        stream.system.then(|| "synced only if named".into()),
     ];
     let facts = facts.into_iter().flatten().collect::<Vec<_>>().join("; ");
     let columns = table(stream.columns.iter().cloned().map(<[String; 2]>::from), 2);

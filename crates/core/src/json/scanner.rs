@@ -96,6 +96,17 @@ impl<'a> Scanner<'a> {
         }
     }
 
+    /// Passes an object, calling `member` with each name, as it is spelled, to pass the value.
+    #[inline]
+    pub fn members(&mut self, mut member: impl FnMut(&'a [u8], &mut Self) -> Scanned<()>) -> Scanned<()> {
+        let mut more = self.open_object()?;
+        while more {
+            member(self.key()?.0, self)?;
+            more = self.more(b'}')?;
+        }
+        Ok(())
+    }
+
     /// Passes a member's name and its colon. The result is as from [`Self::string`].
     #[inline]
     pub fn key(&mut self) -> Scanned<(&'a [u8], bool)> {

@@ -6,14 +6,31 @@ use std::sync::Arc;
 use super::from_json::{write_array, write_value};
 use super::{FieldId, Rows};
 use crate::json::{Invalid, Scanner, unescape};
-use crate::{Objects, Role, Scalar};
+use crate::{Objects, Role};
 
 /// Objects below this depth stay JSON text.
 const FLATTEN_DEPTH: usize = 16;
 
 /// Rewrites one JSON value other than `null`, such as a date in a source's own format, as the JSON that its column
-/// takes. It gives false to leave the value as it is. Text columns and `__rescued` get the original.
-pub type Converter = Arc<dyn Fn(&[u8], &mut Vec<u8>) -> bool + Send + Sync>;
+/// takes. `__rescued` gets the original. A field that has one is never flattened.
+#[derive(Clone)]
+pub struct Converter {
+    pub converts: Converts,
+    /// Gives false to leave the value as it is.
+    pub rewrite: Arc<Rewrite>,
+}
+
+type Rewrite = dyn Fn(&[u8], &mut Vec<u8>) -> bool + Send + Sync;
+
+/// Which values a [`Converter`] must see.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Converts {
+    /// Those that do not fit as they are, which costs the others nothing.
+    Misfits,
+    /// All but those of a text column, since one that fits may mean something else.
+    UnlessText,
+    Always,
+}
 
 impl Rows {
     /// Passes this field's JSON values through `converter`, from the next [`begin`](Self::begin) on. A member of a
@@ -32,7 +49,6 @@ impl Rows {
     ) -> Result<(), Invalid> {
         let first = scanner.peek();
         let slot = &self.slots[index];
-        let converter = slot.converter.clone().filter(|_| first != Some(b'n') && slot.scalar() != Scalar::String);
         let flattens = self.rules.objects == Objects::Flatten
             && slot.role != Role::Excluded
             && !slot.chosen
@@ -40,24 +56,32 @@ impl Rows {
         if first == Some(b'{') && flattens && depth < FLATTEN_DEPTH && scanner.clone().open_object()? {
             return self.push_flattened(FieldId(index), scanner, depth + 1);
         }
-        let is_plain = converter.is_none()
-            && !(self.rules.implicit_arrays && (slot.column.data_type.array || first == Some(b'[')));
+        let is_plain = match first {
+            Some(b'[') if self.rules.implicit_arrays => slot.column.data_type.array && slot.converter.is_none(),
+            _ => !slot.needs_dialect,
+        };
         if is_plain || self.open_cell(index).is_none() {
             return self.push_plain_cell(index, scanner);
         }
-        let original = scanner.value()?;
+        self.fill_dialect_cell(index, scanner.value()?);
+        Ok(())
+    }
+
+    /// Fills an opened cell from valid JSON.
+    pub(super) fn fill_dialect_cell(&mut self, index: usize, original: &[u8]) {
         let mut converted = std::mem::take(&mut self.converted);
         converted.clear();
-        let value =
-            if converter.is_some_and(|convert| convert(original, &mut converted)) { &converted } else { original };
-        let fits = self.write_dialect_value(index, value);
-        if fits == Ok(true) {
+        let converter = self.slots[index].converter.as_ref().filter(|_| original != b"null");
+        let is_converted = converter.is_some_and(|converter| (converter.rewrite)(original, &mut converted));
+        let value = if is_converted { &converted } else { original };
+        if value == b"null" {
+            self.null_cell(index, !self.rules.implicit_arrays);
+        } else if self.write_dialect_value(index, value) == Ok(true) {
             self.slots[index].column.rows = self.rows + 1;
         } else {
             self.json_misfit(index, value, original);
         }
         self.converted = converted;
-        fits.map(drop)
     }
 
     fn push_flattened(&mut self, parent: FieldId, scanner: &mut Scanner<'_>, depth: usize) -> Result<(), Invalid> {
@@ -80,12 +104,11 @@ impl Rows {
         let (slot, scratch, mut scanner) = (&mut self.slots[index], &mut self.scratch, Scanner::new(value));
         let implicit = self.rules.implicit_arrays;
         match (slot.column.data_type.array, scanner.peek()) {
-            (true, Some(b'n')) => slot.column.pad(self.rows + 1),
-            (true, first) if first == Some(b'[') || !implicit => return write_array(slot, &mut scanner, scratch),
+            (true, first) if first == Some(b'[') || !implicit => write_array(slot, &mut scanner, scratch),
             (true, _) => {
                 let fits = write_value(slot, &mut scanner, scratch)?;
                 slot.column.offsets.push(slot.column.elements() + 1);
-                return Ok(fits);
+                Ok(fits)
             }
             // In a table that cannot widen, brackets around one value or none are only a spelling.
             (false, Some(b'[')) if implicit => {
@@ -96,11 +119,10 @@ impl Rows {
                     return Ok(write_value(slot, &mut scanner, scratch)? && scanner.eat(b']'));
                 }
                 slot.column.pad(self.rows + 1);
-                return Ok(slot.column.data_type.nullable
-                    && (scanner.eat(b']') || (scanner.word().is_ok() && scanner.eat(b']'))));
+                Ok(slot.column.data_type.nullable
+                    && (scanner.eat(b']') || (scanner.word().is_ok() && scanner.eat(b']'))))
             }
-            (false, _) => return write_value(slot, &mut scanner, scratch),
+            (false, _) => write_value(slot, &mut scanner, scratch),
         }
-        Ok(true)
     }
 }

@@ -81,7 +81,7 @@ impl Rows {
 
     #[inline(always)]
     fn push_json_cell(&mut self, index: usize, scanner: &mut Scanner<'_>) -> Result<(), Invalid> {
-        if self.is_plain {
+        if self.is_plain || !(self.slots[index].needs_dialect || matches!(scanner.peek(), Some(b'{' | b'['))) {
             return self.push_plain_cell(index, scanner);
         }
         // A copy, so that the plain path's scanner can stay in registers.
@@ -116,9 +116,19 @@ impl Rows {
         if fits {
             slot.column.rows += 1;
         } else {
-            self.json_misfit(index, scanner.since(start), scanner.since(start));
+            self.plain_misfit(index, scanner.since(start));
         }
         Ok(())
+    }
+
+    #[cold]
+    fn plain_misfit(&mut self, index: usize, value: &[u8]) {
+        let slot = &mut self.slots[index];
+        if slot.converter.is_none() {
+            return self.json_misfit(index, value, value);
+        }
+        slot.column.truncate(self.rows, slot.row_start);
+        self.fill_dialect_cell(index, value);
     }
 
     #[cold]

@@ -16,7 +16,7 @@ use crate::{
     Batch, Column, DataType, Evidence, Field, Reject, Result, Role, Scalar, Schema, Shape, ShapeRules, limits,
 };
 use crate::{Change, Changes, Objects, Unchanged};
-pub use dialect::Converter;
+pub use dialect::{Converter, Converts};
 pub use rejects::Record;
 use slot::Slot;
 
@@ -131,12 +131,12 @@ impl Rows {
             let not_null = |slot: &Slot| match slot.role {
                 Role::Required => true,
                 Role::Value => !slot.column.data_type.nullable,
-                Role::Defaulted | Role::Excluded => false,
+                Role::Defaulted | Role::ServerDefaulted | Role::Excluded => false,
             };
             self.not_null = (0..self.slots.len()).filter(|index| not_null(&self.slots[*index])).collect();
             let blank_row: usize = schema.fields.iter().map(|field| Column::blank_size(field.data_type)).sum();
             self.max_rows = FULL_BYTES / blank_row.max(64);
-            self.slots.iter_mut().for_each(|slot| slot.converter = self.converters.get(&slot.name).cloned());
+            self.slots.iter_mut().for_each(|slot| slot.set_converter(self.converters.get(&slot.name)));
             self.is_plain = self.converters.is_empty() && !rules.implicit_arrays && rules.objects != Objects::Flatten;
             self.schema = schema;
         }
@@ -173,8 +173,9 @@ impl Rows {
         // Far past the limit, one slot stands for all further names: settling is bound to refuse them.
         if self.slots.len() <= 2 * limits::FIELDS {
             self.by_name.insert(name.into(), self.slots.len());
-            let slot = Slot::new(&Field::new(name, DataType::UNKNOWN), self.slots.len(), self.rules);
-            self.slots.push(Slot { converter: self.converters.get(name).cloned(), ..slot });
+            let mut slot = Slot::new(&Field::new(name, DataType::UNKNOWN), self.slots.len(), self.rules);
+            slot.set_converter(self.converters.get(name));
+            self.slots.push(slot);
             self.max_rows = self.max_rows.min(FULL_BYTES / self.slots.len());
         }
         FieldId(self.slots.len() - 1)
@@ -342,7 +343,7 @@ impl Rows {
             if written {
                 self.rescue(index, |json| json.extend_from_slice(b"null"));
             }
-        } else if !data_type.nullable {
+        } else if !data_type.nullable || slot.role == Role::ServerDefaulted {
             self.misfit(index, Some(Evidence::NULL), |json| json.extend_from_slice(b"null"));
         }
     }

@@ -1,8 +1,8 @@
 //! One field's column while it is being filled: which values fit, and their bytes.
 
-use super::Converter;
+use super::{Converter, Converts};
 use crate::json::{fits_json_type, write_quoted};
-use crate::value::{Moment, Number, TimeRange, parse_bool, parse_non_finite, parse_uuid};
+use crate::value::{Domain, Moment, Number, TimeRange, parse_bool, parse_non_finite, parse_uuid};
 use crate::{Column, Evidence, Field, Role, Scalar, ShapeRules, write_string};
 
 pub(super) struct Slot {
@@ -19,7 +19,10 @@ pub(super) struct Slot {
     pub widens: bool,
     pub time_range: TimeRange,
     pub chosen: bool,
+    pub domain: Option<Domain>,
     pub converter: Option<Converter>,
+    /// The plain decoder cannot be trusted with even a scalar.
+    pub needs_dialect: bool,
     /// The name as JSON usually writes it, with its quotes and colon.
     pub json_key: Vec<u8>,
     /// The field that followed this one in the last record: the best guess for the next.
@@ -43,10 +46,20 @@ impl Slot {
             widens: !field.data_type.is_known() || (rules.widens && !field.chosen),
             time_range: rules.time_range,
             chosen: field.chosen,
+            domain: field.domain.clone(),
             converter: None,
+            needs_dialect: rules.implicit_arrays && field.data_type.array,
             json_key,
             successor: index + 1,
         }
+    }
+
+    pub fn set_converter(&mut self, converter: Option<&Converter>) {
+        let is_text = self.scalar() == Scalar::String;
+        self.converter = converter.filter(|converter| !is_text || converter.converts == Converts::Always).cloned();
+        // A chosen type takes more than it should here, such as a number for seconds.
+        self.needs_dialect |=
+            self.converter.as_ref().is_some_and(|converter| converter.converts != Converts::Misfits || self.chosen);
     }
 
     #[inline(always)]
@@ -58,7 +71,7 @@ impl Slot {
     #[inline(always)]
     pub fn write_text(&mut self, text: &[u8]) -> bool {
         match self.scalar() {
-            Scalar::String => {
+            Scalar::String if self.domain.is_none() => {
                 write_string(&mut self.column.data, text);
                 true
             }
@@ -68,6 +81,13 @@ impl Slot {
 
     fn write_parsed(&mut self, text: &[u8]) -> bool {
         match self.scalar() {
+            Scalar::String if let Some(domain) = &self.domain => {
+                // The batch keeps the text; only a block has the stored form.
+                let end = self.column.data.len();
+                let fits = domain.write(text, &mut self.column.data);
+                self.column.data.truncate(end);
+                fits.then(|| write_string(&mut self.column.data, text)).is_some()
+            }
             Scalar::Json => fits_json_type(text).then(|| write_string(&mut self.column.data, text)).is_some(),
             Scalar::Uuid => self.write(parse_uuid(text, !self.widens)),
             Scalar::Bool if let Some(value) = parse_bool(text) => self.write(Some([u8::from(value)])),

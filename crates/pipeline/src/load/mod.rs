@@ -63,6 +63,7 @@ pub(crate) fn read_source(
         flush_every: spec.half_flush(),
         workers: spec.parallel.or_else(|| std::thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN),
         memory: Budget::new(spec.memory_budget()).source,
+        rate: spec.rate,
     };
     if plan.streams.is_empty() {
         return loader.finish(Ok(()));
@@ -119,6 +120,10 @@ impl Output for Intake<'_, '_> {
 
     fn ask_attention(&self, message: String) {
         self.loader.lock().ask_attention(message);
+    }
+
+    fn is_overwritten(&self, stream: usize) -> bool {
+        self.loader.lock().is_overwritten(stream)
     }
 
     fn published_position(&self, stream: usize) -> Option<Value> {

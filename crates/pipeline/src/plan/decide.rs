@@ -164,9 +164,12 @@ fn choose_build(
     }
     let mark = Mark::of(existing);
     let is_ours = mark.as_ref().is_some_and(|mark| mark.sync == sync);
+    // A shared table is sorted by its streams' key only if they agree on one, which changes as they come and go.
+    let key_matters =
+        mode.has_versions() || selected.shaping.key_is_given || !has_system_column(&existing.definition, STREAM);
     let difference = match &mark {
         Some(mark) if mark.mode != mode => Some(format!("is in {} mode, not {mode}", mark.mode)),
-        Some(mark) if mark.key != selected.shaping.key => {
+        Some(mark) if mark.key != selected.shaping.key && key_matters => {
             Some(format!("has the key ({}), not ({})", mark.key.join(", "), selected.shaping.key.join(", ")))
         }
         Some(_) if selected.shared && !has_system_column(&existing.definition, STREAM) => {
@@ -175,6 +178,8 @@ fn choose_build(
         Some(_) => None,
         None => Some("was not built by chferry".into()),
     };
+    // A first load gives way to a table that someone else has made since.
+    let resumes = resumes && (is_ours || spec.replace);
     // A history is never thrown away: its resync is appended.
     let rebuilds = mode == Mode::Overwrite || (selected.resync && mode != Mode::History) || resumes;
     let takes_appends = !is_ours && mode == Mode::Append && mark.as_ref().is_none_or(|mark| !mark.mode.has_versions());
@@ -191,7 +196,7 @@ fn choose_build(
             .then(|| format!("{table} is an append table, and may hold rows that the source no longer has")),
     };
     // A build that goes on was permitted when it began.
-    if let Some(refusal) = refusal.filter(|_| !(spec.replace || resumes && is_ours)) {
+    if let Some(refusal) = refusal.filter(|_| !(spec.replace || resumes)) {
         return Err(Error::usage(refusal)
             .with_hint("add --replace to rebuild it from the source, or choose another table with --into"));
     }
@@ -329,17 +334,20 @@ impl TablePlan {
                 .filter(|stream| stream.fields_are == FieldList::Declared)
                 .flat_map(|stream| &stream.fields);
             let mut declared = declared.filter(|declared| declared.name == field.name).peekable();
-            if declared.peek().is_some() && !is_users {
+            if declared.peek().is_some() && !is_users && !field.chosen {
                 // A rebuild follows a source that has widened a column, whether or not a value needs it yet.
                 if matches!(&self.action, Action::Build(build) if build.resumes.is_none()) {
                     field.data_type = declared.fold(field.data_type, |ours, theirs| ours.widened_for(theirs.data_type));
                 }
             } else if is_users || column.default_kind().is_some() || (!field.data_type.nullable && !is_in_key) {
-                (field.role, field.chosen) = (Role::Defaulted, is_users);
+                (field.role, field.chosen) = (Role::Defaulted, is_users || field.chosen);
             }
             field.evidence =
                 saved.iter().find(|saved| saved.name == field.name).map(|saved| saved.evidence).unwrap_or_default();
             self.shaping.apply(&mut field, self.mode, false);
+            if matches!(self.action, Action::Live) {
+                table::leave_default_to_server(&mut field, column);
+            }
             fields.push(field);
         }
         // Sampled types are not used, but the sample's names keep the columns in the source's order.
@@ -352,7 +360,7 @@ impl TablePlan {
                 Field::new(&field.name, declared.unwrap_or(DataType::UNKNOWN))
             })
         });
-        let known = known.map(|field| {
+        let known = Field::union(&Vec::from_iter(known)).into_iter().map(|field| {
             if unwritable.contains_key(&field.name) { Field::new(field.name, DataType::UNKNOWN) } else { field }
         });
         let named = self

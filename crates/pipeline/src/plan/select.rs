@@ -5,7 +5,7 @@ use wildmatch::WildMatch;
 use chferry_clickhouse::TableName;
 use chferry_clickhouse::sql::{list, tokens};
 use chferry_core::source::{Stream, Updates};
-use chferry_core::{Error, Result};
+use chferry_core::{Error, Objects, Result};
 
 use super::{NamedColumns, Shaping};
 use crate::state::{STATE_TABLE, Store, SyncState};
@@ -108,8 +108,12 @@ pub(crate) fn select(
                 Error::usage(format!("{name} is chferry's own table")).with_hint("choose another with --into DB.TABLE")
             );
         }
-        let mut shaping = Shaping::new(choices, stream, discovered)?;
-        let stream = Stream { key: shaping.key.clone(), cursor: shaping.cursor.clone(), ..stream.clone() };
+        let mut stream = stream.clone();
+        if choices.objects == Some(Objects::Flatten) {
+            stream.fields.extend_from_slice(&stream.members);
+        }
+        let mut shaping = Shaping::new(choices, &stream, discovered)?;
+        let stream = Stream { key: shaping.key.clone(), cursor: shaping.cursor.clone(), ..stream };
         let mode = choices.mode.or(state
             .streams
             .get(&stream.label())
@@ -129,7 +133,7 @@ pub(crate) fn select(
         );
         match selection.tables.get_mut(index) {
             None => {
-                let shared = several && identity.table.is_some();
+                let shared = (several && identity.table.is_some()) || stream.part.is_some();
                 selection.tables.push(SelectedTable { name, mode, shared, resync, shaping, streams: vec![stream] });
             }
             Some(table) => table.join(stream, mode, shaping, resync, identity)?,
@@ -147,7 +151,7 @@ impl SelectedTable {
             stream.label(),
             self.name
         );
-        if identity.table.is_none() {
+        if identity.table.is_none() && (stream.part.is_none() || stream.name != self.streams[0].name) {
             return Err(Error::usage(both).with_hint("use --into '{namespace}', or leave one out with --skip-stream"));
         }
         if mode != self.mode || !self.shaping.merge(shaping, mode) {
@@ -182,7 +186,9 @@ fn chosen_streams<'a>(
         return Err(no_match("--resync", pattern));
     }
     let is_chosen = |stream: &&Stream| {
-        let is_named = |pattern: &String| matches(pattern, stream) && !(stream.system && pattern == "*");
+        let is_too_wide =
+            |pattern: &str| (stream.system && pattern == "*") || (stream.is_alias && pattern.contains(['*', '?']));
+        let is_named = |pattern: &String| matches(pattern, stream) && !is_too_wide(pattern);
         (if choices.streams.is_empty() { !stream.system } else { choices.streams.iter().any(is_named) })
             && !choices.skip_streams.iter().any(|pattern| matches(pattern, stream))
     };

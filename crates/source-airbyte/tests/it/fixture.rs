@@ -161,6 +161,7 @@ pub fn plan(streams: Vec<Stream>, extent: Extent) -> ReadPlan {
         flush_every: Duration::from_secs(1),
         workers: 3.try_into().unwrap(),
         memory: 64 << 20,
+        rate: None,
     }
 }
 

@@ -182,6 +182,7 @@ impl Sync {
             flush_every: Duration::from_millis(20),
             workers: NonZeroUsize::new(self.workers).unwrap(),
             memory: 256 << 20,
+            rate: None,
         };
         source.read(&plan, self, &context)
     }

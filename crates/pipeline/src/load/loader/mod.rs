@@ -182,6 +182,10 @@ impl<'a> Loader<'a> {
         self.attention.push(message);
     }
 
+    pub fn is_overwritten(&self, index: usize) -> bool {
+        self.targets[self.lanes[index].target].plan.mode == crate::Mode::Overwrite
+    }
+
     pub fn published_position(&self, index: usize) -> Option<Value> {
         self.lanes[index].record.position.clone().filter(|_| self.lanes[index].can_keep)
     }
