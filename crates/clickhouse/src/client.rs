@@ -21,7 +21,6 @@ const INSERT_SETTINGS: Settings = &[
     ("deduplicate_blocks_in_dependent_materialized_views", "1"),
     ("deduplicate_insert", "enable"),
     ("input_format_native_allow_types_conversion", "0"),
-    ("input_format_null_as_default", "0"),
     ("input_format_skip_unknown_fields", "0"),
     // The JSON type would respell text that looks like a date.
     ("input_format_try_infer_dates", "0"),
@@ -35,6 +34,9 @@ const INSERT_SETTINGS: Settings = &[
     ("use_strict_insert_block_limits", "0"),
 ];
 const PARTITIONED_INSERT_SETTINGS: Settings = &[("max_partitions_per_insert_block", "0")];
+const NULL_IS_NULL: Settings = &[("input_format_null_as_default", "0")];
+const NULL_IS_DEFAULT: Settings =
+    &[("input_format_null_as_default", "1"), ("input_format_defaults_for_omitted_fields", "1")];
 const SELECT_SETTINGS: Settings = &[
     ("output_format_json_quote_64bit_integers", "0"),
     ("output_format_binary_write_json_as_string", "1"),
@@ -83,6 +85,8 @@ pub struct Insert<'a> {
     pub table: &'a TableName,
     pub columns: &'a [String],
     pub partitioned: bool,
+    /// A null for a column that cannot be null asks for its DEFAULT, and is not an error.
+    pub null_is_default: bool,
     pub token: &'a str,
     pub query_id: &'a str,
     pub size: u64,
@@ -96,6 +100,7 @@ impl Client {
         let all = [
             INSERT_SETTINGS,
             PARTITIONED_INSERT_SETTINGS,
+            NULL_IS_DEFAULT,
             SELECT_SETTINGS,
             STATEMENT_SETTINGS,
             COPY_SETTINGS,
@@ -145,7 +150,8 @@ impl Client {
         let timeout = BRIEF + Duration::from_secs(insert.size >> 18);
         let columns = list(insert.columns.iter().map(|column| name(column)));
         let sql = format!("INSERT INTO {} ({columns}) FORMAT Native", insert.table.sql());
-        let settings = [INSERT_SETTINGS, if insert.partitioned { PARTITIONED_INSERT_SETTINGS } else { &[] }];
+        let nulls = if insert.null_is_default { NULL_IS_DEFAULT } else { NULL_IS_NULL };
+        let settings = [INSERT_SETTINGS, nulls, if insert.partitioned { PARTITIONED_INSERT_SETTINGS } else { &[] }];
         let parameters = [("insert_deduplication_token", insert.token), ("query_id", insert.query_id)];
         let reply = self.0.exchange(&sql, &settings, &parameters, Some((block, insert.size)), Some(timeout))?;
         if reply.is_empty() { Ok(()) } else { Err(network(format!("an unexpected reply: {}", preview(&reply)))) }

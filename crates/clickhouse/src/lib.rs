@@ -17,4 +17,4 @@ pub use definition::{Clause, ColumnDefinition, TableDefinition};
 pub use error::{ServerError, Verdict, code};
 pub use native::{Block, Piece};
 pub use sql::TableName;
-pub use types::{ColumnType, type_name};
+pub use types::{ColumnType, nullable_type_name, type_name};

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io::Read;
 
+use chferry_core::value::Domain;
 use chferry_core::{Column, DataType, Scalar, write_string, write_varint};
 
 use crate::ColumnType;
@@ -49,7 +50,10 @@ impl Block {
         self.columns.push(name.to_owned());
         self.segments.push(head);
         if column_type.low_cardinality {
-            self.segments.push(dictionary_encode(&pieces, column_type.data_type));
+            self.segments.push(dictionary_encode(&pieces, &column_type));
+        } else if let Some(domain) = &column_type.domain {
+            self.segments.push(pieces.iter().flat_map(Column::nulls).copied().collect());
+            self.segments.push(stored_form(&pieces, domain));
         } else {
             let (nulls, data): (Vec<_>, Vec<_>) =
                 pieces.into_iter().map(Column::into_parts).map(|(_, nulls, data)| (nulls, data)).unzip();
@@ -105,9 +109,21 @@ impl Piece {
     }
 }
 
+/// Every value was checked as it arrived, so text that does not fit is a blank.
+fn stored_form(pieces: &[Column], domain: &Domain) -> Vec<u8> {
+    let mut data = Vec::new();
+    for value in pieces.iter().flat_map(Column::values) {
+        if !value.is_some_and(|text| domain.write(text, &mut data)) {
+            domain.write_default(&mut data);
+        }
+    }
+    data
+}
+
 /// The distinct values, then each value's index among them. Index 0 is null, if the type has it.
-fn dictionary_encode(pieces: &[Column], data_type: DataType) -> Vec<u8> {
+fn dictionary_encode(pieces: &[Column], column_type: &ColumnType) -> Vec<u8> {
     const U32_INDEXES_WITH_OWN_KEYS: u64 = 2 | 1 << 9 | 1 << 10;
+    let data_type = column_type.data_type;
     let mut keys = Column::new(DataType::not_null(data_type.scalar));
     keys.pad(data_type.nullable.into());
     let mut known = HashMap::new();
@@ -126,7 +142,8 @@ fn dictionary_encode(pieces: &[Column], data_type: DataType) -> Vec<u8> {
     }
     let [kind, key_count, count] =
         [U32_INDEXES_WITH_OWN_KEYS, keys.rows() as u64, indexes.len() as u64 / 4].map(u64::to_le_bytes);
-    [&kind, &key_count, keys.data(), &count, &indexes].concat()
+    let stored = column_type.domain.as_ref().map(|domain| stored_form(std::slice::from_ref(&keys), domain));
+    [&kind, &key_count, stored.as_deref().unwrap_or(keys.data()), &count, &indexes].concat()
 }
 
 struct Segments<'a> {

@@ -1,14 +1,17 @@
 //! ClickHouse's names for our types.
 
+use chferry_core::value::Domain;
 use chferry_core::{DataType, Scalar};
 
-use crate::sql::{bracketed, split_list};
+use crate::sql::{bracketed, split_list, tokens};
 
 /// A ClickHouse type that we can write.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ColumnType {
     pub data_type: DataType,
     pub low_cardinality: bool,
+    /// Its values are text to us, and have another form on the wire.
+    pub domain: Option<Domain>,
 }
 
 impl ColumnType {
@@ -17,7 +20,21 @@ impl ColumnType {
         let (array, text) = unwrap(text.trim(), "Array");
         let (low_cardinality, text) = unwrap(text, "LowCardinality");
         let (nullable, text) = unwrap(text, "Nullable");
-        Some(Self { data_type: DataType { scalar: parse_scalar(text)?, nullable, array }, low_cardinality })
+        let (family, arguments) = match text.split_once('(') {
+            Some((family, _)) => (family.trim(), split_list(bracketed(text).filter(|(_, rest)| rest.is_empty())?.0)),
+            None => (text, Vec::new()),
+        };
+        let domain = parse_domain(family, &arguments);
+        let scalar = if domain.is_some() { Scalar::String } else { parse_scalar(family, &arguments)? };
+        Some(Self { data_type: DataType { scalar, nullable, array }, low_cardinality, domain })
+    }
+}
+
+/// The type that is `name` but takes nulls too. `name` is no array.
+pub fn nullable_type_name(name: &str) -> String {
+    match unwrap(name, "LowCardinality") {
+        (true, inner) => format!("LowCardinality(Nullable({inner}))"),
+        (false, _) => format!("Nullable({name})"),
     }
 }
 
@@ -47,11 +64,25 @@ fn unwrap<'a>(text: &'a str, wrapper: &str) -> (bool, &'a str) {
     (inner.is_some(), inner.map_or(text, str::trim))
 }
 
-fn parse_scalar(text: &str) -> Option<Scalar> {
-    let (family, arguments) = match text.split_once('(') {
-        Some((family, _)) => (family.trim(), split_list(bracketed(text).filter(|(_, rest)| rest.is_empty())?.0)),
-        None => (text, Vec::new()),
+fn parse_domain(family: &str, arguments: &[&str]) -> Option<Domain> {
+    let entry = |text: &&str| {
+        let name = tokens(text).next().filter(|name| name.text.starts_with('\''))?;
+        Some((name.unquoted(), text[name.end()..].trim().strip_prefix('=')?.trim().parse().ok()?))
     };
+    match (family, arguments) {
+        ("Enum8" | "Enum16", [_, ..]) => {
+            let mut names = arguments.iter().map(entry).collect::<Option<Vec<_>>>()?;
+            names.sort();
+            Some(Domain::Enum { width: if family == "Enum8" { 1 } else { 2 }, names })
+        }
+        ("FixedString", [length]) => length.parse().ok().filter(|length| *length > 0).map(Domain::Length),
+        ("IPv4", []) => Some(Domain::Ipv4),
+        ("IPv6", []) => Some(Domain::Ipv6),
+        _ => None,
+    }
+}
+
+fn parse_scalar(family: &str, arguments: &[&str]) -> Option<Scalar> {
     let is_zone = |text: &str| {
         let zone = text.strip_prefix('\'').and_then(|text| text.strip_suffix('\''));
         zone.is_some_and(|zone| !zone.contains(['\'', '\\']))
@@ -62,7 +93,7 @@ fn parse_scalar(text: &str) -> Option<Scalar> {
     };
     let timestamp =
         |scale: &str| scale.parse().ok().filter(|scale| *scale <= 9).map(|scale| Scalar::DateTime64 { scale });
-    match (family, arguments.as_slice()) {
+    match (family, arguments) {
         ("String", []) => Some(Scalar::String),
         ("Bool", []) => Some(Scalar::Bool),
         ("JSON", []) => Some(Scalar::Json),

@@ -11,7 +11,7 @@ impl Rows {
     #[inline(always)]
     pub fn push_exact(&mut self, field: FieldId, scalar: Scalar, value: &[u8]) -> bool {
         let data_type = self.data_type(field);
-        let fits = data_type.scalar == scalar && !data_type.array;
+        let fits = data_type.scalar == scalar && !data_type.array && self.slots[field.0].domain.is_none();
         if fits && let Some(slot) = self.open_cell(field.0) {
             if scalar == Scalar::String {
                 crate::write_varint(&mut slot.column.data, value.len());
@@ -26,7 +26,7 @@ impl Rows {
     /// As [`Self::push_exact`], for an array: `data` and `nulls` are its elements as a [`Column`](crate::Column) has them.
     #[inline]
     pub fn push_exact_array(&mut self, field: FieldId, scalar: Scalar, data: &[u8], nulls: &[u8]) -> bool {
-        let fits = self.data_type(field) == DataType::array_of(scalar);
+        let fits = self.data_type(field) == DataType::array_of(scalar) && self.slots[field.0].domain.is_none();
         if fits && let Some(slot) = self.open_cell(field.0) {
             slot.column.data.extend_from_slice(data);
             slot.column.nulls.extend_from_slice(nulls);

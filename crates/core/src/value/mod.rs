@@ -1,9 +1,11 @@
 //! Exact parsing of single values. A value either converts with nothing lost, or does not convert.
 
+mod domain;
 mod number;
 mod time;
 mod uuid;
 
+pub use domain::Domain;
 pub use number::{Number, parse_non_finite};
 pub use time::{Moment, TimeRange};
 pub(crate) use uuid::parse_uuid;

@@ -23,6 +23,9 @@ pub(crate) struct Waybill {
     pub rows: u64,
     pub size: u64,
     pub partitioned: bool,
+    /// As in [`chferry_clickhouse::Insert`].
+    #[serde(default)]
+    pub null_is_default: bool,
     /// In a dedup table a repeat does no harm, and a count proves nothing.
     pub repeatable: bool,
     /// The number of the table's latest part before this block, if known: it tells whether the token has expired.

@@ -204,6 +204,7 @@ mod tests {
             rows: 1,
             size: 5,
             partitioned: false,
+            null_is_default: false,
             repeatable: false,
             parts_before: None,
             sealed_at: 0,

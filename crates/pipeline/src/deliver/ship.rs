@@ -59,8 +59,8 @@ struct Shipment<'a> {
 impl Shipment<'_> {
     /// Every attempt has one query id, so the server refuses a second attempt while the first still runs.
     fn insert(&self, table: &TableName, token: &str) -> Result<(), Failure> {
-        let Waybill { columns, partitioned, size, .. } = self.waybill;
-        let insert = Insert { table, columns, partitioned: *partitioned, token, query_id: &self.token, size: *size };
+        let Waybill { ref columns, partitioned, null_is_default, size, .. } = *self.waybill;
+        let insert = Insert { table, columns, partitioned, null_is_default, token, query_id: &self.token, size };
         Ok(self.writer.server.client.insert(&insert, &mut (self.bytes)()?)?)
     }
 

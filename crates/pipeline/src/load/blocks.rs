@@ -1,6 +1,6 @@
 //! Batches into one Native block, with the system columns that the table has.
 
-use chferry_clickhouse::{Block, ColumnType, Piece, TableDefinition};
+use chferry_clickhouse::{Block, ColumnType, Piece, TableDefinition, nullable_type_name};
 use chferry_core::{Batch, Change, Changes, Column, DataType, Operation, Reject, Role, Scalar};
 
 use super::cursor;
@@ -30,7 +30,8 @@ pub(super) fn rows_block(table: &TableDefinition, lane: &mut Lane, mut batches: 
         // A column that is left out takes its default, at no cost on the wire.
         if let Some(pieces) = take_pieces(&mut batches, |batch| batch.columns.get_mut(index)?.take()) {
             let column = columns[&field.name];
-            block.add(&column.name, &column.type_name, pieces);
+            let nullable = (field.role == Role::ServerDefaulted).then(|| nullable_type_name(&column.type_name));
+            block.add(&column.name, nullable.as_ref().unwrap_or(&column.type_name), pieces);
         }
     }
     if let Some(pieces) = take_pieces(&mut batches, |batch| batch.rescued.take()) {

@@ -154,6 +154,7 @@ impl Sealer<'_, '_> {
             rows: block.rows() as u64,
             size: block.size(),
             partitioned: is_rows && self.target.plan.definition.is_partitioned(),
+            null_is_default: is_rows && self.target.has_server_defaults,
             repeatable: is_rows && self.target.plan.mode == Mode::Dedup,
             parts_before: self.courier.gate.latest_part(&table),
             sealed_at: now_ms(),

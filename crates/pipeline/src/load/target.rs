@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use chferry_clickhouse::sql::{list, literal, name};
 use chferry_clickhouse::{Clause, TableDefinition, TableName, Wait};
-use chferry_core::{Batch, Error, Explain, Field, Report, Result, Scalar, Shape, ShapeRules};
+use chferry_core::{Batch, Error, Explain, Field, Report, Result, Role, Scalar, Shape, ShapeRules};
 
 use crate::deliver::Courier;
 use crate::failpoint::Failpoint;
@@ -24,6 +24,7 @@ pub(super) struct Target<'a> {
     /// Its definition follows the table that rows are written into.
     pub plan: TablePlan,
     pub shape: Arc<Shape>,
+    pub has_server_defaults: bool,
     /// The table that rows are written into, once it exists.
     table: Option<TableName>,
     /// Present until the table is published.
@@ -50,8 +51,10 @@ impl<'a> Target<'a> {
             implicit_arrays: plan.lanes.iter().any(|lane| lane.stream.implicit_arrays),
             rejects_misfits: !has_system_column(&plan.definition, RESCUED),
         };
+        let has_server_defaults = plan.fields.iter().any(|field| field.role == Role::ServerDefaulted);
         let shape = Shape::new(std::mem::take(&mut plan.fields), rules);
-        let mut target = Self { writer, courier, plan, shape, table: None, build: None, rejects: None };
+        let mut target =
+            Self { writer, courier, plan, shape, has_server_defaults, table: None, build: None, rejects: None };
         match build {
             Some(mut plan) => match plan.resumes.take() {
                 Some((staging, start)) => {

@@ -166,6 +166,11 @@ impl RowsBefore<'_> {
         let columns = column_of_field(self.definition);
         let names =
             |fields: &[usize]| list(fields.iter().map(|field| name(&columns[&schema.fields[*field].name].name)));
+        // A column's own type, such as an enum, may be laid out in another way than its field's.
+        let values = |fields: &[usize]| {
+            let type_of = |field: &usize| chferry_clickhouse::type_name(schema.fields[*field].data_type);
+            list(fields.iter().map(|field| format!("CAST({} AS {})", names(&[*field]), type_of(field))))
+        };
         let key_types = key_fields
             .iter()
             .map(|field| format!("k{field} {}", chferry_clickhouse::type_name(schema.fields[*field].data_type)));
@@ -180,9 +185,10 @@ impl RowsBefore<'_> {
         let marker = if has(table::OP) { format!(" AND {} != 't'", table::OP) } else { String::new() };
         let key = names(key_fields);
         format!(
-            "SELECT {key}, {version}, {deleted}, {rescued}, {} FROM {} WHERE ({key}) IN (SELECT * FROM format(RowBinary, {}, unhex('{hex_keys}')))\
+            "SELECT {}, {version}, {deleted}, {rescued}, {} FROM {} WHERE ({key}) IN (SELECT * FROM format(RowBinary, {}, unhex('{hex_keys}')))\
              {stream}{marker} ORDER BY {order} LIMIT 1 BY {key}",
-            names(fields),
+            values(key_fields),
+            values(fields),
             self.table.sql(),
             literal(&list(key_types)),
         )

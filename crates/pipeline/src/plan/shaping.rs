@@ -47,11 +47,13 @@ impl Shaping {
                     .map(|item| if has_field(item) || is_word(item) { name(item) } else { item.to_owned() }),
             )
         };
-        let key = values(&choices.key).pop().map(columns);
+        // Given twice, the second must not win: a shorter key would fold different rows into one.
+        let lists = |options| Some(last_lists(options, stream, discovered)).filter(|lists| !lists.is_empty());
+        let key = lists(&choices.key).map(|lists| lists.into_iter().flat_map(columns).collect::<Vec<_>>());
         let cursor = values(&choices.cursor).pop().map(str::to_owned);
         let arrangement = Arrangement {
-            order_by: values(&choices.order_by).pop().map(expression),
-            partition_by: values(&choices.partition_by).pop().map(expression),
+            order_by: lists(&choices.order_by).map(|lists| list(lists.into_iter().map(expression))),
+            partition_by: lists(&choices.partition_by).map(|lists| list(lists.into_iter().map(expression))),
             ttl: values(&choices.ttl).pop().map(str::to_owned),
             objects: choices.objects.unwrap_or_default(),
         };
@@ -145,7 +147,7 @@ impl Shaping {
         }
         if let Some(chosen) = self.chosen_type(name) {
             field.chosen = true;
-            field.data_type = chosen.data_type;
+            (field.data_type, field.domain) = (chosen.data_type, chosen.domain);
             if field.role == Role::Defaulted {
                 field.role = Role::Value;
             }
@@ -168,8 +170,20 @@ impl Shaping {
     }
 }
 
-/// The values that apply to `stream`, those for all streams first. A prefix counts only if it names some stream.
+/// The values that apply to `stream`, those for all streams first.
 fn for_stream<'a>(options: &'a [String], stream: &Stream, discovered: &[Stream]) -> Vec<&'a str> {
+    with_prefixes(options, stream, discovered).into_iter().map(|(_, value)| value).collect()
+}
+
+/// Of the values that apply to `stream`, the last and the others with its prefix.
+fn last_lists<'a>(options: &'a [String], stream: &Stream, discovered: &[Stream]) -> Vec<&'a str> {
+    let values = with_prefixes(options, stream, discovered);
+    let last = values.last().map(|(prefix, _)| *prefix);
+    values.into_iter().filter(|(prefix, _)| Some(*prefix) == last).map(|(_, value)| value).collect()
+}
+
+/// A prefix counts only if it names some stream.
+fn with_prefixes<'a>(options: &'a [String], stream: &Stream, discovered: &[Stream]) -> Vec<(&'a str, &'a str)> {
     let (mut general, mut own) = (Vec::new(), Vec::new());
     for option in options {
         let splits = option.match_indices(':').map(|(colon, _)| (&option[..colon], &option[colon + 1..]));
@@ -177,8 +191,8 @@ fn for_stream<'a>(options: &'a [String], stream: &Stream, discovered: &[Stream])
             .filter(|(_, value)| !value.starts_with(':'))
             .find(|(prefix, _)| discovered.iter().any(|any| matches(prefix, any)))
         {
-            Some((prefix, value)) => own.extend(matches(prefix, stream).then_some(value)),
-            None => general.push(option.as_str()),
+            Some((prefix, value)) => own.extend(matches(prefix, stream).then_some((prefix, value))),
+            None => general.push(("", option.as_str())),
         }
     }
     [general, own].concat()
@@ -190,7 +204,7 @@ fn parse_type(option: &str) -> Result<(String, String)> {
         splits.into_iter().find(|(_, spelled)| ColumnType::parse(spelled).is_some()).ok_or_else(|| {
             Error::usage(format!("--type '{option}' does not name a column and a type that chferry can write"))
                 .with_hint(
-                    "write COL=TYPE with an integer, float, Decimal, Bool, String, UUID, date or time type, \
+                    "write COL=TYPE with an integer, float, Decimal, Bool, String, FixedString, Enum, UUID, IP, date or time type, \
              maybe inside Nullable, LowCardinality or Array",
                 )
         })?;

@@ -165,6 +165,7 @@ impl Store {
             table: &self.table,
             columns: block.columns(),
             partitioned: false,
+            null_is_default: false,
             token,
             query_id: &query_id,
             size: block.size(),

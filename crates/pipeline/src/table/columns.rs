@@ -32,7 +32,19 @@ pub(crate) fn column_of_field(table: &TableDefinition) -> HashMap<String, &Colum
 
 /// The fields that the table's writable columns stand for.
 pub(crate) fn fields_of(table: &TableDefinition) -> impl Iterator<Item = (Field, &ColumnDefinition)> {
-    source_columns(table).filter_map(|(field, column)| Some((Field::new(field, writable_type(column)?), column)))
+    source_columns(table).filter_map(|(field, column)| {
+        let ColumnType { data_type, domain, .. } = writable_type(column)?;
+        Some((Field { chosen: domain.is_some(), domain, ..Field::new(field, data_type) }, column))
+    })
+}
+
+/// A block has a value for every row, so where only some records lack a field, a null stands for its DEFAULT.
+pub(crate) fn leave_default_to_server(field: &mut Field, column: &ColumnDefinition) {
+    let DataType { scalar, nullable, array } = field.data_type;
+    let can_stand_in = !nullable && !array && scalar != Scalar::Json;
+    if field.role == Role::Defaulted && column.default_kind().is_some() && can_stand_in {
+        (field.role, field.data_type.nullable) = (Role::ServerDefaulted, true);
+    }
 }
 
 fn source_columns(table: &TableDefinition) -> impl Iterator<Item = (String, &ColumnDefinition)> {
@@ -42,9 +54,9 @@ fn source_columns(table: &TableDefinition) -> impl Iterator<Item = (String, &Col
     })
 }
 
-fn writable_type(column: &ColumnDefinition) -> Option<DataType> {
+fn writable_type(column: &ColumnDefinition) -> Option<ColumnType> {
     let computed = column.default_kind().is_some_and(|kind| kind != "DEFAULT");
-    ColumnType::parse(&column.type_name).filter(|_| !computed).map(|column_type| column_type.data_type)
+    ColumnType::parse(&column.type_name).filter(|_| !computed)
 }
 
 /// Gives each field of a known type its column. A field whose type is unknown gets one, as text, only if `insist`.
@@ -64,9 +76,9 @@ pub(crate) fn conform(
         let spelled = spelled.iter().find(|(name, _)| *name == field.name).map(|(_, spelled)| spelled.clone());
         let wanted = || spelled.unwrap_or_else(|| type_name(field.data_type));
         if let Some(column) = existing.get(&field.name) {
-            let from = writable_type(column).ok_or_else(|| cannot_write(column, field))?;
+            let from = writable_type(column).ok_or_else(|| cannot_write(column, field))?.data_type;
             let to = field.data_type;
-            if to.is_known() && from != to {
+            if to.is_known() && from != to && field.role != Role::ServerDefaulted {
                 let column = ColumnDefinition { type_name: wanted(), ..column.clone() };
                 table.columns.iter_mut().filter(|old| old.name == column.name).for_each(|old| *old = column.clone());
                 changes.retyped.push(Retyped { column, from, to });

@@ -8,7 +8,7 @@ mod publish;
 pub(crate) mod staging;
 mod view;
 
-pub(crate) use columns::{column_of_field, conform, copy_sql, fields_of};
+pub(crate) use columns::{column_of_field, conform, copy_sql, fields_of, leave_default_to_server};
 pub(crate) use layout::*;
 pub(crate) use mark::{Arrangement, Companion, Mark, build_id};
 pub(crate) use publish::{Permits, drop_companion, publish, refuse_views, retire};

@@ -1,0 +1,57 @@
+//! Columns that only a person makes: enums, fixed strings, addresses, and those with a DEFAULT.
+
+use crate::support::{Feed, Via};
+
+#[test]
+fn text_that_a_column_cannot_store_is_rescued() {
+    let feed = Feed::new(Via::File).with(&[
+        r#"{"id":1,"e":"it's","big":"b","code":"de","low":"fr","v4":"192.0.2.1","v6":"2001:db8::1","list":["b","a"]}"#,
+        r#"{"id":2,"e":"other","big":7,"code":"d","low":"fra","v4":"192.0.2","v6":"nowhere","list":["a","c"]}"#,
+        r#"{"id":3,"v6":"192.0.2.1"}"#,
+    ]);
+    feed.sql(
+        r"CREATE TABLE events (id UInt8, e Enum8('a, b' = 5, 'it\'s' = -3, 'first' = -9), big Nullable(Enum16('b' = 300)),
+          code FixedString(2), low LowCardinality(Nullable(FixedString(2))), v4 IPv4, v6 IPv6,
+          list Array(Enum8('a' = 1, 'b' = 2)), __rescued String) ORDER BY id",
+    );
+    feed.sync("--mode append", 3);
+    feed.check(
+        "SELECT e, big, hex(code), low, v4, v6, list FROM events ORDER BY id",
+        &[
+            "it's|b|6465|fr|192.0.2.1|2001:db8::1|['b','a']",
+            "first|NULL|0000|NULL|0.0.0.0|::|[]",
+            "first|NULL|0000|NULL|0.0.0.0|::ffff:192.0.2.1|[]",
+        ],
+    );
+    let rescued = r#"2|{"e":"other","big":7,"code":"d","low":"fra","v4":"192.0.2","v6":"nowhere","list":["a","c"]}"#;
+    feed.check("SELECT id, __rescued FROM events WHERE __rescued != ''", &[rescued]);
+}
+
+#[test]
+fn such_a_type_can_be_chosen_and_outlasts_a_rebuild() {
+    let feed = Feed::new(Via::File).with(&[r#"{"ip":"192.0.2.1","e":"a"}"#, r#"{"ip":"192.0.2.2","e":"z"}"#]);
+    for options in [r#"--key ip --mode dedup --type ip=IPv4 --type "e=Nullable(Enum8('a'=1))""#, "--resync"] {
+        feed.sync(options, 3);
+        feed.check_columns("events", &["ip|IPv4", "e|Nullable(Enum8('a' = 1))"]);
+        feed.check("SELECT ip, e, __rescued FROM events ORDER BY ip", &["192.0.2.1|a|", r#"192.0.2.2|NULL|{"e":"z"}"#]);
+    }
+}
+
+#[test]
+fn an_absent_field_takes_the_default_although_other_records_have_it() {
+    let feed = Feed::new(Via::File).with(&[
+        r#"{"id":1,"kind":"odd","n":0,"e":"a","at":"2024-05-06T07:08:09Z"}"#,
+        r#"{"id":2}"#,
+        r#"{"id":3,"n":null}"#,
+    ]);
+    feed.sql(
+        "CREATE TABLE events (id UInt8, kind LowCardinality(String) DEFAULT 'plain', n UInt8 DEFAULT id * 10,
+         e Enum8('a' = 1, 'b' = 2) DEFAULT 'b', at DateTime('UTC') DEFAULT '2000-01-01 00:00:00') ORDER BY id",
+    );
+    feed.sync("--mode append", 3);
+    feed.check(
+        "SELECT * FROM events ORDER BY id",
+        &["1|odd|0|a|2024-05-06 07:08:09", "2|plain|20|b|2000-01-01 00:00:00"],
+    );
+    feed.check("SELECT record FROM events__rejects", &[r#"{"id":3,"n":null}"#]);
+}
