@@ -120,6 +120,7 @@ mod tests {
         let manuals = [
             include_str!("../../../docs/commands.md"),
             include_str!("../../../docs/files.md"),
+            include_str!("../../../docs/elasticsearch.md"),
             include_str!("../../../docs/airbyte.md"),
         ]
         .concat();

@@ -1,7 +1,7 @@
 //! Where the rows go: a server that the user names, or the embedded ClickHouse.
 
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use chferry_clickhouse::Address;
@@ -9,6 +9,7 @@ use chferry_core::{Context, Error, Report, Result};
 use chferry_embedded::{Engine, FetchPhase, FetchProgress, Options};
 use chferry_pipeline::Destination;
 
+use crate::secret;
 use crate::terminal::Terminal;
 
 const EMBEDDED: &str = "the embedded ClickHouse";
@@ -30,7 +31,7 @@ impl Target {
         let mut address = Address::parse(url)?;
         let password_is_in_url = !address.password.is_empty();
         if !password_is_in_url {
-            address.password = password_from_environment()?;
+            address.password = secret::from_environment("CHFERRY_PASSWORD")?.unwrap_or_default();
         }
         Ok(Self::Server { address, password_is_in_url })
     }
@@ -49,26 +50,6 @@ impl Target {
             }
         };
         Ok(Destination { address, label: EMBEDDED.into(), data_dir, revive: Some(Arc::new(revive)) })
-    }
-}
-
-fn password_from_environment() -> Result<String> {
-    let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
-    match (variable("CHFERRY_PASSWORD"), variable("CHFERRY_PASSWORD_FILE").map(PathBuf::from)) {
-        (None, None) => Ok(String::new()),
-        (Some(password), None) => password
-            .into_string()
-            .map_err(|_| Error::usage("CHFERRY_PASSWORD is not valid UTF-8").with_hint("set it again")),
-        // The path is not shown: it may be the password, set in the wrong variable.
-        (None, Some(path)) => match std::fs::read_to_string(path) {
-            Ok(content) => Ok(content.trim_end_matches(['\r', '\n']).to_owned()),
-            Err(error) => Err(Error::usage("cannot read the file that CHFERRY_PASSWORD_FILE names")
-                .with_cause(error)
-                .with_hint("set it to the path of a file that holds only the password")),
-        },
-        (Some(_), Some(_)) => {
-            Err(Error::usage("both CHFERRY_PASSWORD and CHFERRY_PASSWORD_FILE are set").with_hint("unset one of them"))
-        }
     }
 }
 

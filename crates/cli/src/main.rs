@@ -8,6 +8,7 @@ mod commands;
 mod destination;
 mod exit;
 mod paste;
+mod secret;
 mod signals;
 mod sources;
 mod terminal;

@@ -10,11 +10,15 @@ use chferry_core::source::Source;
 use chferry_core::{Context, Error, Result};
 use chferry_embedded::cache_dir;
 use chferry_source_airbyte::{AirbyteOptions, AirbyteSource};
+use chferry_source_elasticsearch::{ElasticsearchOptions, ElasticsearchSource, Secrets};
 use chferry_source_files::{FileOptions, FileSource};
 use chferry_source_postgres::{PostgresOptions, PostgresSource};
 
+use crate::secret;
+
 pub const SOURCE_HELP: &str = "A file, a folder, a quoted pattern, - for standard input, \
-    postgres://USER@HOST:PORT/DATABASE, or an Airbyte connector: \
+    postgres://USER@HOST:PORT/DATABASE, elasticsearch+https://USER@HOST:PORT (or opensearch+, or +http), \
+    or an Airbyte connector: \
     airbyte:source-NAME, airbyte:./manifest.yaml, airbyte+pypi:PACKAGE, airbyte+exec:PATH, airbyte+docker:IMAGE";
 
 #[derive(Args, Clone, Serialize)]
@@ -25,6 +29,8 @@ pub struct SourceOptions {
     airbyte: AirbyteOptions,
     #[command(flatten)]
     postgres: PostgresOptions,
+    #[command(flatten, next_help_heading = "Elasticsearch and OpenSearch")]
+    elasticsearch: ElasticsearchOptions,
 }
 
 struct Kind {
@@ -39,7 +45,7 @@ struct Kind {
 type Open = fn(&str, SourceOptions, &Path) -> Result<Box<dyn Source>>;
 
 /// The first that accepts a name gets it.
-const KINDS: [Kind; 3] = [
+const KINDS: [Kind; 4] = [
     Kind {
         id: "airbyte",
         plural: "Airbyte connectors",
@@ -56,6 +62,18 @@ const KINDS: [Kind; 3] = [
         plural: "Postgres databases",
         accepts: PostgresSource::accepts,
         open: |name, options, _| Ok(Box::new(PostgresSource::new(name, options.postgres)?)),
+        names_missing_file: |_, _| false,
+    },
+    Kind {
+        id: "elasticsearch",
+        plural: "Elasticsearch and OpenSearch",
+        accepts: ElasticsearchSource::accepts,
+        open: |name, options, _| {
+            let secret = |what| secret::from_environment(&format!("CHFERRY_ELASTICSEARCH_{what}"));
+            let secrets =
+                Secrets { password: secret("PASSWORD")?, api_key: secret("API_KEY")?, token: secret("TOKEN")? };
+            Ok(Box::new(ElasticsearchSource::new(name, options.elasticsearch, secrets)?))
+        },
         names_missing_file: |_, _| false,
     },
     Kind {
@@ -110,7 +128,7 @@ fn kind_of(name: &str) -> Result<&'static Kind> {
         let scheme = name.split(':').next().unwrap_or_default();
         let hint = match scheme {
             "http" | "https" => "download it through a pipe: curl URL | chferry sync - --into DB.TABLE",
-            _ => "it reads files, postgres:// and connectors such as airbyte:source-NAME; a destination goes in --to",
+            _ => "it reads files, postgres://, elasticsearch+https:// and airbyte:source-NAME; a destination goes in --to",
         };
         Error::usage(format!("{scheme}:// sources are not in this version of chferry")).with_hint(hint)
     })

@@ -46,7 +46,11 @@ pub fn describe(summary: &Summary, queries: &Queries, limit: usize) -> String {
 }
 
 fn row(stream: &StreamSummary) -> [String; 6] {
-    let mode = format!("{}{}", stream.mode, if stream.published { "" } else { " (unfinished)" });
+    let mode = match (stream.published, stream.unchanged) {
+        (false, _) => format!("{} (unfinished)", stream.mode),
+        (_, true) => format!("{} (unchanged)", stream.mode),
+        _ => stream.mode.to_string(),
+    };
     let [rows, rescued, rejected] = [stream.rows, stream.rescued, stream.rejected].map(number);
     [stream.stream.clone(), stream.table.clone(), mode, rows, rescued, rejected]
 }
