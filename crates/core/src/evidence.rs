@@ -166,7 +166,11 @@ impl Evidence {
 
     /// The type for these values and for all that `current` was meant to hold.
     pub(crate) fn widen(self, current: DataType, implicit_arrays: bool) -> DataType {
-        let all = self.and(Self::of_type(current));
+        let mut all = self.and(Self::of_type(current));
+        // A decimal's spare whole digits are given up before the column is.
+        if all.number() == Scalar::String {
+            all.whole_digits = self.whole_digits;
+        }
         if all.has(ARRAY) && all.has(SCALAR) && !implicit_arrays {
             return DataType { scalar: Scalar::String, nullable: all.has(NULL), array: false };
         }

@@ -67,6 +67,14 @@ impl Slot {
         self.column.data_type.scalar
     }
 
+    /// Values that were not parsed may need every digit of their type.
+    #[inline(always)]
+    pub fn note_unread_values(&mut self) {
+        if matches!(self.scalar(), Scalar::Decimal { .. }) {
+            self.evidence = self.evidence.and(Evidence::of_type(self.column.data_type));
+        }
+    }
+
     /// A string's content, or a cell of a format without types.
     #[inline(always)]
     pub fn write_text(&mut self, text: &[u8]) -> bool {

@@ -13,6 +13,7 @@ impl Rows {
         let data_type = self.data_type(field);
         let fits = data_type.scalar == scalar && !data_type.array && self.slots[field.0].domain.is_none();
         if fits && let Some(slot) = self.open_cell(field.0) {
+            slot.note_unread_values();
             if scalar == Scalar::String {
                 crate::write_varint(&mut slot.column.data, value.len());
             }
@@ -28,6 +29,7 @@ impl Rows {
     pub fn push_exact_array(&mut self, field: FieldId, scalar: Scalar, data: &[u8], nulls: &[u8]) -> bool {
         let fits = self.data_type(field) == DataType::array_of(scalar) && self.slots[field.0].domain.is_none();
         if fits && let Some(slot) = self.open_cell(field.0) {
+            slot.note_unread_values();
             slot.column.data.extend_from_slice(data);
             slot.column.nulls.extend_from_slice(nulls);
             slot.column.offsets.push(slot.column.nulls.len() as u64);

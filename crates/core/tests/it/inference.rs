@@ -37,6 +37,10 @@ fn fractions_are_doubles_only_if_every_digit_survives() {
     check(&["0.5", "0.12345678901234567890123"], DataType::nullable(Scalar::Decimal { precision: 38, scale: 23 }));
     check(&["1e50", "1234567890123456.7891"], DataType::nullable(Scalar::Decimal { precision: 76, scale: 9 }));
     check(&["1e90", "1234567890123456.7891"], TEXT);
+    check(
+        &[&format!("{}.5", "1".repeat(40)), "0.1234567890123"],
+        DataType::nullable(Scalar::Decimal { precision: 76, scale: 13 }),
+    );
     check(&["1e400"], TEXT);
     check(&["NaN", "9007199254740993"], TEXT);
 }

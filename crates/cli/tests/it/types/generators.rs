@@ -57,7 +57,7 @@ pub fn inferred() -> Vec<Kind> {
         integer(128, true),
         float64(),
         decimal(38, 9),
-        long_decimal(),
+        decimal(76, 30),
         boolean(),
         string(),
         object(),
@@ -109,14 +109,6 @@ fn decimal(precision: usize, scale: usize) -> Kind {
         let (json, expected) = (spell(&fraction), spell(fraction.trim_end_matches('0')));
         let sign = if expected != "0" && random.bool() { "-" } else { "" };
         Value { json: format!("{sign}{json}"), expected: format!("{sign}{expected}") }
-    })
-}
-
-/// All have the same scale. The widest decimal has no room to gain places later, and would become text.
-fn long_decimal() -> Kind {
-    kind("Decimal(76, 30)", AS_TEXT, |random| {
-        let (sign, whole) = (if random.bool() { "-" } else { "" }, random.usize(..46));
-        bare(format!("{sign}{}{}.{}{}", random.u8(1..10), digits(random, whole), digits(random, 29), random.u8(1..10)))
     })
 }
 
