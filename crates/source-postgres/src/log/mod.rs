@@ -111,6 +111,9 @@ pub(crate) fn obstacles(
             .with_hint("create it with CREATE PUBLICATION, or leave out --publication")
             .into());
     }
+    if names.publication.is_none() {
+        obstacles.extend(publication::lack_of_rights(control, tables)?);
+    }
     let generated = review::generated(control, publication.as_ref());
     for table in tables {
         let key = table.stream().key;

@@ -63,11 +63,7 @@ impl Publication {
         let tables = |keep: &dyn Fn(&Table) -> bool| {
             list(all.iter().map(|selected| &selected.table).filter(|table| keep(table)).map(Table::only_sql))
         };
-        let generated = if version >= GENERATED_SINCE { ", publish_generated_columns = stored" } else { "" };
-        let create = |publication: &str| {
-            let tables = if all.is_empty() { String::new() } else { format!(" FOR TABLE {}", tables(&|_| true)) };
-            format!("CREATE PUBLICATION {publication}{tables} WITH (publish_via_partition_root = true{generated});")
-        };
+        let create = |publication: &str| create_sql(publication, &tables(&|_| true), version);
         let statements = match (&found, &names.publication) {
             (None, Some(_)) => {
                 return Err(Error::usage(format!("there is no publication {publication}"))
@@ -89,13 +85,7 @@ impl Publication {
         };
         let mut found = found;
         if !statements.is_empty() {
-            let by_another = || {
-                format!(
-                    "a publication takes the CREATE right on the database and ownership of its tables. \
-                     Have an owner run: {} Then add --publication chferry",
-                    create("chferry")
-                )
-            };
+            let by_another = || owner_cure(&tables(&|_| true), version);
             let explain = |fault: Fault| {
                 fault.or_altered().cure(code::NO_PRIVILEGE, by_another).cure(code::READ_ONLY, by_another)
             };
@@ -152,4 +142,29 @@ impl Publication {
         }
         connection.execute(&format!("ALTER PUBLICATION {} DROP TABLE {}", name(names.publication()), table.only_sql()))
     }
+}
+
+/// Why the role could not publish these tables by itself, if that is so.
+pub(super) fn lack_of_rights(connection: &mut Connection, tables: &[Table]) -> Outcome<Option<Error>> {
+    let may_publish = connection.is_true(&format!(
+        "SELECT has_database_privilege(current_database(), 'CREATE') AND NOT EXISTS (\
+            SELECT FROM pg_class WHERE oid = ANY ('{{{}}}') AND NOT pg_has_role(relowner, 'USAGE'))",
+        list(tables.iter().map(|table| table.oid))
+    ))?;
+    let refusal = Error::new("this role cannot create the publication that reading changes needs");
+    Ok((!may_publish).then(|| refusal.with_hint(owner_cure("...", connection.version))))
+}
+
+fn create_sql(publication: &str, tables: &str, version: u32) -> String {
+    let tables = if tables.is_empty() { String::new() } else { format!(" FOR TABLE {tables}") };
+    let generated = if version >= GENERATED_SINCE { ", publish_generated_columns = stored" } else { "" };
+    format!("CREATE PUBLICATION {publication}{tables} WITH (publish_via_partition_root = true{generated});")
+}
+
+fn owner_cure(tables: &str, version: u32) -> String {
+    format!(
+        "a publication takes the CREATE right on the database and ownership of its tables; \
+         add --publication chferry after an owner has run: {}",
+        create_sql("chferry", tables, version)
+    )
 }

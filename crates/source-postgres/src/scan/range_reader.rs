@@ -63,7 +63,8 @@ pub(super) fn read(
         }
         Ok(())
     });
-    copied.map_err(Fault::or_altered)
+    // What a view's functions cannot find is their own fault, and does not pass.
+    if selected.table.is_table() { copied.map_err(Fault::or_altered) } else { copied }
 }
 
 /// What opens the transaction and says whether the table is still as the snapshot has it; and what selects the rows.
