@@ -65,7 +65,7 @@ pub struct Stream {
     pub part: Option<String>,
     /// Declared by the source, or inferred from a sample.
     pub fields: Vec<Field>,
-    /// The declared members of its objects, named with dots. They count as fields if objects are flattened.
+    /// The declared or sampled members of its objects, named with dots. They count as fields if objects are flattened.
     pub members: Arc<[Field]>,
     pub fields_are: FieldList,
     /// Field names; empty if the source does not say.
@@ -181,6 +181,11 @@ pub trait Output: Sync {
     /// Whether the stream's rows replace all earlier ones, so that no later read goes on from where this one ends.
     fn is_overwritten(&self, _stream: usize) -> bool {
         false
+    }
+
+    /// Whether the sync would take this stream, had discovery found it.
+    fn would_select(&self, _stream: &Stream) -> bool {
+        true
     }
 
     /// The position that `complete` gave when the stream's overwritten table was published, if that table could stay

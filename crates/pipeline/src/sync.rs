@@ -41,7 +41,8 @@ fn run(source: &mut dyn Source, spec: &SyncSpec, destination: &Destination, cont
         let loaded =
             prepare(&writer, spec, selection, &discovered, sync_record, &mut state, recovered).and_then(|start| {
                 Courier::run(&writer, &outbox, Budget::new(spec.memory_budget()).in_flight, |courier| {
-                    Ok(read_source(source, Loader::new(&writer, courier, spec, start)?, spec, context))
+                    let choices = start.sync_record.choices.clone();
+                    Ok(read_source(source, Loader::new(&writer, courier, spec, start)?, spec, &choices, context))
                 })
             });
         loaded.unwrap_or_else(Ending::before_any_row)

@@ -11,6 +11,7 @@ mod cursor;
 mod fault;
 mod log;
 mod lsn;
+mod newcomers;
 mod position;
 mod queries;
 mod scan;

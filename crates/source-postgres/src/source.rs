@@ -1,5 +1,7 @@
 //! The source as the pipeline sees it.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_64;
@@ -11,8 +13,8 @@ use crate::catalog::{Catalog, Table};
 use crate::client::{Connection, Connector, Settings};
 use crate::fault::{Fault, Halt, Outcome};
 use crate::log::{self, Feed, Names};
-use crate::queries;
 use crate::session::Session;
+use crate::{newcomers, queries};
 
 #[derive(clap::Args, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[command(next_help_heading = "Postgres", about = None, long_about = None)]
@@ -31,6 +33,7 @@ pub struct PostgresSource {
     idle: Option<Connection>,
     /// It outlives the read, so that the slot still hears of the checkpoints that become durable afterwards.
     feed: Option<Feed>,
+    has_newcomers: AtomicBool,
 }
 
 impl PostgresSource {
@@ -45,7 +48,13 @@ impl PostgresSource {
         }
         let settings = Settings::parse(url, &|name| std::env::var(name).ok())?;
         let names = Names { slot: slot_name(&settings.address()), publication: options.publication };
-        Ok(Self { connector: Connector::new(settings), names, idle: None, feed: None })
+        Ok(Self {
+            connector: Connector::new(settings),
+            names,
+            idle: None,
+            feed: None,
+            has_newcomers: AtomicBool::new(false),
+        })
     }
 
     fn tables(&self, context: &Context) -> Outcome<(Connection, Vec<Table>)> {
@@ -75,6 +84,7 @@ impl Source for PostgresSource {
     }
 
     fn discover(&mut self, context: &Context) -> Result<Vec<Stream>> {
+        self.feed = None;
         let (connection, tables) = self.tables(context)?;
         self.idle = Some(connection);
         Ok(tables.iter().map(Table::stream).collect())
@@ -111,10 +121,14 @@ impl Source for PostgresSource {
             ));
         }
         let halt = &Halt::new(&context.stop).nested();
-        let (names, feed) = (&self.names, &mut self.feed);
+        *self.has_newcomers.get_mut() = false;
+        let (names, feed, found) = (&self.names, &mut self.feed, &self.has_newcomers);
         let mut sides: Vec<Box<dyn FnOnce() -> Outcome<()> + Send>> = Vec::new();
         if !logged.is_empty() {
             sides.push(Box::new(|| log::read(session, halt, names, &logged, feed)));
+            if plan.follow {
+                sides.push(Box::new(|| newcomers::watch(session, halt, names, output, found)));
+            }
         }
         if !queried.is_empty() {
             sides.push(Box::new(|| queries::read(session, halt, &queried)));
@@ -125,6 +139,10 @@ impl Source for PostgresSource {
             Err(Fault::Halted) if plan.follow => Ok(()),
             outcome => Ok(outcome?),
         }
+    }
+
+    fn has_new_streams(&self) -> bool {
+        self.has_newcomers.load(Ordering::Relaxed)
     }
 
     fn release(&mut self, context: &Context) -> Result<()> {

@@ -16,13 +16,13 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use chferry_core::source::{Checkpoint, Output, ReadPlan, Source};
+use chferry_core::source::{Checkpoint, Output, ReadPlan, Source, Stream};
 use chferry_core::{Batch, Change, Context, Report, Result, Stop};
 
 pub(crate) use loader::{Ending, Loader, Start};
 pub(crate) use target::choose_sort_key;
 
-use crate::SyncSpec;
+use crate::{Choices, SyncSpec};
 
 /// The memory budget's shares. What is left over is the allocator's, and the program's own.
 #[derive(Clone, Copy)]
@@ -54,6 +54,7 @@ pub(crate) fn read_source(
     source: &mut dyn Source,
     mut loader: Loader<'_>,
     spec: &SyncSpec,
+    choices: &Choices,
     context: &Context,
 ) -> Ending {
     let plan = ReadPlan {
@@ -70,8 +71,14 @@ pub(crate) fn read_source(
     }
     // The source also stops when delivery fails while it has nothing to give.
     let source_context = Context { stop: Stop::default(), reporter: context.reporter.clone() };
-    let intake =
-        Intake { loader: Mutex::new(&mut loader), spec, context, started: Instant::now(), rows: AtomicU64::new(0) };
+    let intake = Intake {
+        loader: Mutex::new(&mut loader),
+        spec,
+        choices,
+        context,
+        started: Instant::now(),
+        rows: AtomicU64::new(0),
+    };
     let done = Stop::default();
     let read = std::thread::scope(|scope| {
         scope.spawn(|| {
@@ -92,6 +99,7 @@ pub(crate) fn read_source(
 struct Intake<'a, 'b> {
     loader: Mutex<&'a mut Loader<'b>>,
     spec: &'a SyncSpec,
+    choices: &'a Choices,
     context: &'a Context,
     started: Instant,
     rows: AtomicU64,
@@ -124,6 +132,10 @@ impl Output for Intake<'_, '_> {
 
     fn is_overwritten(&self, stream: usize) -> bool {
         self.loader.lock().is_overwritten(stream)
+    }
+
+    fn would_select(&self, stream: &Stream) -> bool {
+        self.choices.selects(stream)
     }
 
     fn published_position(&self, stream: usize) -> Option<Value> {

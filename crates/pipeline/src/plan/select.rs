@@ -185,20 +185,23 @@ fn chosen_streams<'a>(
     if let Some(pattern) = spec.resync.iter().find(is_unmatched) {
         return Err(no_match("--resync", pattern));
     }
-    let is_chosen = |stream: &&Stream| {
-        let is_too_wide =
-            |pattern: &str| (stream.system && pattern == "*") || (stream.is_alias && pattern.contains(['*', '?']));
-        let is_named = |pattern: &String| matches(pattern, stream) && !is_too_wide(pattern);
-        (if choices.streams.is_empty() { !stream.system } else { choices.streams.iter().any(is_named) })
-            && !choices.skip_streams.iter().any(|pattern| matches(pattern, stream))
-    };
-    let chosen: Vec<_> = discovered.iter().filter(is_chosen).collect();
+    let chosen: Vec<_> = discovered.iter().filter(|stream| choices.selects(stream)).collect();
     if chosen.is_empty() && !spec.prune {
         return Err(
             Error::usage("there is no stream to sync").with_hint("`chferry discover` lists the source's streams")
         );
     }
     Ok(chosen)
+}
+
+impl Choices {
+    pub(crate) fn selects(&self, stream: &Stream) -> bool {
+        let is_too_wide =
+            |pattern: &str| (stream.system && pattern == "*") || (stream.is_alias && pattern.contains(['*', '?']));
+        let is_named = |pattern: &String| matches(pattern, stream) && !is_too_wide(pattern);
+        (if self.streams.is_empty() { !stream.system } else { self.streams.iter().any(is_named) })
+            && !self.skip_streams.iter().any(|pattern| matches(pattern, stream))
+    }
 }
 
 fn default_mode(spec: &SyncSpec, shaping: &Shaping, stream: &Stream) -> Mode {
@@ -230,13 +233,12 @@ fn check_mode(mode: Mode, spec: &SyncSpec, stream: &Stream) -> Result<()> {
                 .with_hint("choose --mode dedup or --mode history; --resync rebuilds either"))
         }
         _ if mode.has_versions() && stream.key.is_empty() => {
-            let add_key = if stream.updates == Updates::FromLog {
-                "give the table one (ALTER TABLE ... ADD PRIMARY KEY), "
-            } else {
-                ""
+            let (add_key, by_cursor) = match stream.updates {
+                Updates::FromLog => ("give the table one (ALTER TABLE ... ADD PRIMARY KEY), ", " with --cursor,"),
+                _ => ("", ""),
             };
             Err(Error::usage(format!("{mode} needs a key, and the stream `{label}` has none")).with_hint(format!(
-                "{add_key}name its columns with --key, leave the stream out with --skip-stream, or choose --mode append or --mode overwrite"
+                "{add_key}name its columns with --key, leave the stream out with --skip-stream, or choose --mode append{by_cursor} or --mode overwrite"
             )))
         }
         _ => Ok(()),

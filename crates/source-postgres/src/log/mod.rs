@@ -105,6 +105,13 @@ pub(crate) fn obstacles(
         Err(Fault::Halted) => return Err(Fault::Halted),
         connected => obstacles.extend(connected.err().map(Error::from)),
     }
+    obstacles.extend(refusals(control, names, tables)?);
+    Ok(obstacles)
+}
+
+/// What stops each of these tables from being read from the log.
+pub(crate) fn refusals(control: &mut Connection, names: &Names, tables: &[Table]) -> Outcome<Vec<Error>> {
+    let mut obstacles = Vec::new();
     let publication = Publication::read(control, names)?;
     if let Some(missing) = names.publication.as_ref().filter(|_| publication.is_none()) {
         return Err(Error::new(format!("there is no publication {}", name(missing)))
@@ -113,6 +120,13 @@ pub(crate) fn obstacles(
     }
     if names.publication.is_none() {
         obstacles.extend(publication::lack_of_rights(control, tables)?);
+    } else {
+        let published = publication::published(control, names)?;
+        obstacles.extend(tables.iter().filter(|table| !published.iter().any(|entry| entry.is(table))).map(|table| {
+            let publication = name(names.publication());
+            Error::new(format!("the publication {publication} lacks {}", table.label()))
+                .with_hint(format!("run in Postgres: ALTER PUBLICATION {publication} ADD TABLE {};", table.only_sql()))
+        }));
     }
     let generated = review::generated(control, publication.as_ref());
     for table in tables {

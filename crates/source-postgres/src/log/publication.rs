@@ -31,11 +31,21 @@ struct Member {
 }
 
 #[derive(Deserialize)]
-struct Published {
+pub(super) struct Published {
     schemaname: String,
     tablename: String,
     attnames: Option<Vec<String>>,
     rowfilter: Option<String>,
+}
+
+impl Published {
+    pub fn is(&self, table: &Table) -> bool {
+        self.schemaname == table.schema && self.tablename == table.name
+    }
+}
+
+pub(super) fn published(connection: &mut Connection, names: &Names) -> Outcome<Vec<Published>> {
+    connection.select(&format!("SELECT * FROM pg_publication_tables WHERE pubname = {}", literal(names.publication())))
 }
 
 impl Publication {
@@ -110,8 +120,7 @@ impl Publication {
                 "SET (publish = 'insert, update, delete, truncate')".into(),
             );
         }
-        let sql = format!("SELECT * FROM pg_publication_tables WHERE pubname = {}", literal(names.publication()));
-        let published: Vec<Published> = connection.select(&sql)?;
+        let published = published(connection, names)?;
         for selected in all {
             let (table, label) = (&selected.table, selected.table.label());
             if table.form == Form::Partitioned && !self.goes_by_root {
@@ -121,9 +130,7 @@ impl Publication {
                 );
             }
             let add = format!("ADD TABLE {}", table.only_sql());
-            let Some(entry) =
-                published.iter().find(|entry| (&entry.schemaname, &entry.tablename) == (&table.schema, &table.name))
-            else {
+            let Some(entry) = published.iter().find(|entry| entry.is(table)) else {
                 return refuse(format!("lacks {label}"), add);
             };
             let has_column = |name: &String| entry.attnames.as_ref().is_none_or(|names| names.contains(name));
