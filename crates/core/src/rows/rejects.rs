@@ -11,6 +11,8 @@ pub enum Record<'a> {
     Json(&'a [u8]),
     /// Text in another format.
     Text(&'a [u8]),
+    /// Text that may hold a field which another table excludes.
+    Withheld,
     /// As `Text`, with a way to list its fields and their values in case some must be left out.
     Cells(&'a [u8], &'a dyn Fn() -> Vec<(String, String)>),
     /// A record that has no text of its own: a way to list its fields and their values.
@@ -37,7 +39,7 @@ impl Rows {
             Record::Json(text) | Record::Text(text) | Record::Cells(text, _) if !excludes => {
                 return Some(text.to_vec());
             }
-            Record::Text(_) => return None,
+            Record::Text(_) | Record::Withheld => return None,
             Record::Json(_) if self.excludes_nested_field() => return None,
             Record::Json(text) => self.copy_kept_members(text, &mut members).ok()?,
             Record::Cells(_, cells) | Record::Fields(cells) => {

@@ -181,7 +181,8 @@ impl<'t> Decoder<'t> {
             Err(Invalid::TooDeep) => return Err(limits::record_too_deep(&page.position(line.start))),
             Err(invalid) => format!("{invalid} at byte {}", scanner.position() + 1),
         };
-        self.segment(stream).add_broken(page, line, reason);
+        let is_withheld = self.targets.any_excludes;
+        self.segment(stream).add_broken(page, line, reason, is_withheld);
         Ok(true)
     }
 

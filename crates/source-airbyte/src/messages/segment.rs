@@ -46,6 +46,7 @@ enum Entry {
     Broken {
         line: Range<usize>,
         reason: String,
+        is_withheld: bool,
     },
 }
 
@@ -100,8 +101,8 @@ impl<'t> Segment<'t> {
         self.push_entries(page);
     }
 
-    pub fn add_broken(&mut self, page: &Page<'_>, line: Range<usize>, reason: String) {
-        self.entries.push(Entry::Broken { line, reason });
+    pub fn add_broken(&mut self, page: &Page<'_>, line: Range<usize>, reason: String, is_withheld: bool) {
+        self.entries.push(Entry::Broken { line, reason, is_withheld });
         self.push_entries(page);
     }
 
@@ -144,8 +145,9 @@ impl<'t> Segment<'t> {
                         Record::Json(&bytes[data.clone()]),
                     ),
                 },
-                Entry::Broken { line, reason } => {
-                    self.rows.reject(reason, page.position(line.start), Record::Text(&bytes[line.clone()]));
+                Entry::Broken { line, reason, is_withheld } => {
+                    let record = if *is_withheld { Record::Withheld } else { Record::Text(&bytes[line.clone()]) };
+                    self.rows.reject(reason, page.position(line.start), record);
                 }
             }
             self.pushed += 1;

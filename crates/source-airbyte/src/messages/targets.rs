@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use chferry_core::Shape;
+use chferry_core::{Role, Shape};
 use serde_json::Value;
 
 pub struct Target {
@@ -24,6 +24,8 @@ pub struct Targets {
     by_name: HashMap<Vec<u8>, Vec<Namesake>>,
     /// Takes the broken records that name no stream.
     pub first: usize,
+    /// A broken line can hold any stream's record, so it is then kept nowhere.
+    pub any_excludes: bool,
 }
 
 impl Targets {
@@ -37,7 +39,9 @@ impl Targets {
             by_name.entry(name.into()).or_default().push((namespace.map(str::to_owned), None));
         }
         let first = wanted.first().map_or(0, |target| target.id);
-        Self { by_id: wanted.into_iter().map(|target| (target.id, target)).collect(), by_name, first }
+        let any_excludes =
+            wanted.iter().flat_map(|target| target.shape.fields()).any(|field| field.role == Role::Excluded);
+        Self { by_id: wanted.into_iter().map(|target| (target.id, target)).collect(), by_name, first, any_excludes }
     }
 
     pub fn get(&self, id: usize) -> &Target {
