@@ -23,6 +23,13 @@ pub struct ShapeRules {
     pub implicit_arrays: bool,
 }
 
+impl ShapeRules {
+    /// As discovery has them.
+    pub fn inferring() -> Self {
+        Self { widens: true, time_range: TimeRange::From1To9999, ..Self::default() }
+    }
+}
+
 /// What becomes of a field whose value is an object.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -65,7 +72,7 @@ impl Shape {
 
     /// A shape that learns everything from the records, as discovery does.
     pub fn inferring() -> Arc<Self> {
-        Self::new(Vec::new(), ShapeRules { widens: true, time_range: TimeRange::From1To9999, ..ShapeRules::default() })
+        Self::new(Vec::new(), ShapeRules::inferring())
     }
 
     /// The fields as they stand, with their evidence.

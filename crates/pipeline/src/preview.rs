@@ -102,6 +102,10 @@ pub fn preview(
 
 fn preview_table(mut plan: TablePlan) -> Result<TablePreview> {
     let sampled: Vec<_> = plan.lanes.iter().flat_map(|lane| &lane.stream.fields).collect();
+    let is_flattened = |field: &Field| {
+        sampled.iter().any(|sample| sample.name == field.name && plan.shaping.declared_type(sample.data_type).is_none())
+    };
+    plan.fields.retain(|field| field.data_type.is_known() || !is_flattened(field));
     for field in plan.fields.iter_mut().filter(|field| !field.data_type.is_known()) {
         let sample = sampled.iter().find(|sample| sample.name == field.name);
         if let Some(sample) = sample.and_then(|sample| plan.shaping.declared_type(sample.data_type)) {

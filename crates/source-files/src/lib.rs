@@ -15,6 +15,7 @@ mod layout;
 mod masks;
 mod names;
 mod options;
+mod pattern;
 mod progress;
 mod read;
 mod sample;

@@ -1,7 +1,9 @@
 //! The fields of a stream, from the first records of one input.
 
+use std::collections::HashSet;
+
 use chferry_core::source::{FieldList, Stream};
-use chferry_core::{DataType, Field, Result, Rows, Shape};
+use chferry_core::{DataType, Field, Objects, Result, Rows, Scalar, Shape, ShapeRules};
 
 use crate::chunk::{Chunk, Decoded};
 use crate::chunker::Chunker;
@@ -25,6 +27,8 @@ pub fn sample(
     let mut chunker = Chunker::open(origin, name, pace, session)?;
     let shape = Shape::inferring();
     let (mut rows, mut chunk, mut count) = (Rows::new(shape.clone()), Chunk::default(), 0);
+    let flat = Shape::new(Vec::new(), ShapeRules { objects: Objects::Flatten, ..ShapeRules::inferring() });
+    let mut has_all_members = true;
     loop {
         let flow = chunker.next(&mut chunk, SAMPLE_BYTES, session)?;
         chunk.decode(&mut rows, None, session, |decoded| {
@@ -33,6 +37,10 @@ pub fn sample(
             }
             Ok(())
         })?;
+        if !session.options.holds_events() {
+            // Too many members are an error only for a run that flattens.
+            has_all_members &= chunk.decode(&mut Rows::new(flat.clone()), None, session, |_| Ok(())).is_ok();
+        }
         let searches = session.options.holds_events()
             && flow == Flow::Full
             && count == 0
@@ -43,7 +51,10 @@ pub fn sample(
     }
 
     stream.fields = shape.fields();
-    let mut has_all_names = chunker.is_done() && count > 0;
+    if !session.options.holds_events() && has_all_members {
+        add_members(stream, flat.fields());
+    }
+    let mut has_all_names = chunker.is_done() && count > 0 && has_all_members;
     if let Some(Layout::Table(table)) = chunker.document.as_ref().map(|document| &document.layout) {
         let named = table.header.columns.iter().filter(|column| !column.is_optional);
         has_all_names |= named.clone().count() == table.header.columns.len();
@@ -60,4 +71,15 @@ pub fn sample(
         _ => None,
     };
     Ok(())
+}
+
+/// `flattened` are the stream's fields when its objects are flattened. One that has no values there is an object.
+fn add_members(stream: &mut Stream, flattened: Vec<Field>) {
+    let names: HashSet<_> = stream.fields.iter().map(|field| field.name.clone()).collect();
+    let (own, members): (Vec<_>, Vec<_>) = flattened.into_iter().partition(|field| names.contains(&field.name));
+    let valued: HashSet<_> = own.iter().filter(|field| field.data_type.is_known()).map(|field| &field.name).collect();
+    for field in stream.fields.iter_mut().filter(|field| field.data_type.is_known() && !valued.contains(&field.name)) {
+        field.data_type.scalar = Scalar::Json;
+    }
+    stream.members = members.into();
 }

@@ -8,16 +8,15 @@ use std::path::{Component, Path, PathBuf};
 use chferry_core::{Error, Explain, Report, Result};
 
 use crate::names::{self, Kind};
+use crate::pattern::{Pattern, WILDCARDS};
 use crate::progress::{Identity, Stat};
 use crate::session::Session;
-
-const WILDCARDS: [char; 3] = ['*', '?', '['];
 
 /// A path, a folder or a pattern.
 pub struct Target {
     path: PathBuf,
     /// Set if no file has the path as its name and it holds wildcards.
-    pattern: Option<String>,
+    pattern: Option<Pattern>,
     /// The path up to its first wildcard.
     root: PathBuf,
 }
@@ -43,9 +42,7 @@ impl Target {
             return Ok(Self { path: root.clone(), pattern: None, root });
         }
         let rest: PathBuf = given.components().skip(literal).collect();
-        let pattern = Path::new(&glob::Pattern::escape(&root.to_string_lossy())).join(&rest);
-        let pattern = pattern.to_string_lossy().into_owned();
-        glob::Pattern::new(&pattern).map_err(|error| {
+        let pattern = Pattern::new(&rest).map_err(|error| {
             Error::usage(format!("{source} is neither a file nor a valid pattern")).with_cause(error.msg)
         })?;
         Ok(Self { path: root.join(rest), pattern: Some(pattern), root })
@@ -81,10 +78,7 @@ impl Target {
         match &self.pattern {
             None => listing.add(self.path.clone(), true)?,
             Some(pattern) => {
-                let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-                for path in glob::glob_with(pattern, options).map_err(|error| Error::usage(error.to_string()))? {
-                    listing.add(path.map_err(|error| Error::new(error.to_string()))?, true)?;
-                }
+                pattern.paths_under(&self.root)?.into_iter().try_for_each(|path| listing.add(path, true))?
             }
         }
         let mut entries = listing.choose();
@@ -113,7 +107,10 @@ impl Target {
 
     fn name_of(&self, path: &Path) -> String {
         let under_root = path.strip_prefix(&self.root).ok().filter(|rest| !rest.as_os_str().is_empty());
-        under_root.map(Path::as_os_str).or(path.file_name()).unwrap_or_default().to_string_lossy().into_owned()
+        let name = under_root.map(Path::as_os_str).or(path.file_name()).unwrap_or_default();
+        // Bytes that are not UTF-8 are spelled out, so that two files never share a name, and with it a position.
+        let chunks = name.as_encoded_bytes().utf8_chunks();
+        chunks.map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
     }
 }
 

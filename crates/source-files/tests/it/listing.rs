@@ -27,6 +27,24 @@ fn a_folder_gives_its_data_files_in_order_and_names_the_rest() {
 }
 
 #[test]
+fn a_pattern_takes_names_that_are_not_utf8_and_passes_a_loop_of_links() {
+    use std::os::unix::ffi::OsStrExt;
+    let folder = Folder::new();
+    folder.write("in/a/.hidden.jsonl", lines(9..10));
+    for (name, id) in [(b"\xfe.jsonl", 0), (b"\xff.jsonl", 1)] {
+        std::fs::write(folder.path("in/a").join(std::ffi::OsStr::from_bytes(name)), lines(id..id + 1)).unwrap();
+    }
+    for link in ["in/a/up", "in/a/up-again"] {
+        std::os::unix::fs::symlink(folder.path("in"), folder.path(link)).unwrap();
+    }
+    for pattern in ["in/*/*.jsonl", "in/**/*.jsonl"] {
+        let mut sync = folder.sync(pattern);
+        assert_eq!(sync.rows(), ids(0..2));
+        assert_eq!(sync.rows(), ids(0..0));
+    }
+}
+
+#[test]
 fn logs_are_data_where_nothing_else_is() {
     let folder = Folder::new();
     folder.write("app.log", lines(0..1));
