@@ -6,6 +6,7 @@
 use std::fs::TryLockError;
 use std::io::{BufReader, Read, Write};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use fs_err::{self as fs, File};
 use serde::{Deserialize, Serialize};
@@ -17,6 +18,8 @@ use super::{Removal, Waybill};
 use crate::state::{BatchId, StateRow, held_elsewhere};
 
 const FORMAT: u32 = 1;
+/// A process that was killed keeps its lock until the system has freed its memory.
+const DYING: Duration = Duration::from_millis(500);
 
 pub(crate) struct Outbox {
     folder: PathBuf,
@@ -49,10 +52,13 @@ impl Outbox {
         fs::create_dir_all(&folder)?;
         fs::set_permissions(&folder, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
         let mut lock = fs::OpenOptions::new().read(true).append(true).create(true).open(folder.join("lock"))?;
-        match lock.file().try_lock() {
-            Ok(()) => {}
-            Err(TryLockError::WouldBlock) => return Err(held_elsewhere(sync)),
-            Err(TryLockError::Error(error)) => return Err(error.into()),
+        let started = Instant::now();
+        while let Err(refusal) = lock.file().try_lock() {
+            match refusal {
+                TryLockError::WouldBlock if started.elapsed() < DYING => std::thread::sleep(DYING / 50),
+                TryLockError::WouldBlock => return Err(held_elsewhere(sync)),
+                TryLockError::Error(error) => return Err(error.into()),
+            }
         }
         let mut id = [0; 8];
         if lock.read_exact(&mut id).is_err() {
@@ -240,6 +246,18 @@ mod tests {
             .map(|commit| (commit.id, outbox.is_crossed_off(commit.id)))
             .collect();
         assert_eq!((outbox.id, found), (id, vec![(second.id, true), (third.id, false)]));
+    }
+
+    #[test]
+    fn a_writer_that_is_just_ending_is_waited_for() {
+        let folder = tempfile::tempdir().unwrap();
+        let first = Outbox::open(folder.path(), "server", "sync").unwrap();
+        let id = first.id;
+        std::thread::spawn(|| {
+            std::thread::sleep(DYING / 20);
+            drop(first);
+        });
+        assert_eq!(Outbox::open(folder.path(), "server", "sync").unwrap().id, id);
     }
 
     #[test]
