@@ -105,6 +105,14 @@ impl Shape {
         Ok(())
     }
 
+    /// Excludes a field that the source knows to be an excluded one under another name.
+    pub fn exclude(&self, name: &str) {
+        let state = &mut *self.0.lock();
+        if let Some(index) = state.schema.position(name) {
+            Arc::make_mut(&mut state.schema).fields[index].role = crate::Role::Excluded;
+        }
+    }
+
     /// Whether a field that has given values has since become text. Those values would be kept, but spelled our way
     /// (`1.10` as `1.1`); a source that can read them again should [restart](crate::source::Output::restart).
     pub fn is_spelling_lost(&self) -> bool {

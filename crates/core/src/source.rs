@@ -50,6 +50,12 @@ pub trait Source: Send {
         false
     }
 
+    /// Called in place of `read` when a sync refuses the streams that were discovered, so that what earlier runs hold
+    /// at the source does it no harm meanwhile.
+    fn stand_down(&mut self, _context: &Context) -> Result<()> {
+        Ok(())
+    }
+
     /// Frees whatever a sync holds at the source, when that sync is dropped.
     fn release(&mut self, _context: &Context) -> Result<()> {
         Ok(())
@@ -107,10 +113,22 @@ pub enum FieldList {
     /// The source declares these types; records may still bring other fields.
     #[default]
     Declared,
+    /// As `Declared`, but these are all the fields there are, as in a table.
+    DeclaredWhole,
     /// Guessed from the first records, for showing. A sync infers for itself.
     Sampled,
     /// As `Sampled`, but these are all the names there are: a header, or a sample that was the whole input.
     SampledWhole,
+}
+
+impl FieldList {
+    pub fn is_declared(self) -> bool {
+        matches!(self, Self::Declared | Self::DeclaredWhole)
+    }
+
+    pub fn is_whole(self) -> bool {
+        matches!(self, Self::DeclaredWhole | Self::SampledWhole)
+    }
 }
 
 impl Stream {

@@ -33,7 +33,14 @@ fn run(source: &mut dyn Source, spec: &SyncSpec, destination: &Destination, cont
     let outbox = Outbox::open(&destination.data_dir, &destination.label, &identity.name)?;
     let server = Server::connect(destination, context, spec.follow)?;
     let known = identity.store().read(&server)?;
-    let (discovered, selection, sync_record) = survey(source, spec, &identity, &known, destination, context)?;
+    let (discovered, selection, sync_record) = survey(source, spec, &identity, &known, destination, context)
+        .inspect_err(|refusal| {
+            if refusal.kind() == ErrorKind::Usage
+                && let Err(error) = source.stand_down(context)
+            {
+                context.report(Report::Warning(&error.to_string()));
+            }
+        })?;
 
     let (writer, mut state, recovered) = take_over(server, identity.store(), &outbox, Purpose::Sync)?;
     let mut ending = writer.holding(|| {

@@ -4,9 +4,10 @@
 //! and whoever gives a batch also gives its checkpoint before letting go.
 
 use chferry_core::source::{Checkpoint, Output, ReadPlan};
-use chferry_core::{Batch, Change, Result};
+use chferry_core::{Batch, Change, Error, Result};
 
 use crate::catalog::{Selected, Table};
+use crate::client::list;
 use crate::position::{self, Position, Shared};
 
 pub(crate) struct Books<'a> {
@@ -27,6 +28,8 @@ struct Account {
     may_have_given: bool,
     has_uncovered_rows: bool,
     is_completed: bool,
+    /// The stream's key has been the table's own in this run.
+    goes_by_own_key: bool,
 }
 
 impl<'a> Books<'a> {
@@ -41,12 +44,24 @@ impl<'a> Books<'a> {
     }
 
     pub fn select(&mut self, stream: usize, table: &Table) -> Result<Selected> {
+        self.refuse_new_key(stream, table)?;
         let known = self.shared.exclusions.clone();
         let selected = Selected::new(stream, &self.plan.streams[stream], table.clone(), &mut self.shared.exclusions)?;
         if known != self.shared.exclusions {
             self.checkpoint_all(None)?;
         }
         Ok(selected)
+    }
+
+    /// Rows that a new key tells apart would be folded by the old one.
+    fn refuse_new_key(&mut self, stream: usize, table: &Table) -> Result<()> {
+        let Some(key) = table.key.as_ref().filter(|_| self.plan.follow) else { return Ok(()) };
+        let is_own = key.columns == self.plan.streams[stream].stream.key;
+        if std::mem::replace(&mut self.accounts[stream].goes_by_own_key, is_own) && !is_own {
+            return Err(Error::usage(format!("the key of {} has changed to ({})", table.label(), list(&key.columns)))
+                .with_hint("add --replace to rebuild it by the new key, or keep the old one with --key"));
+        }
+        Ok(())
     }
 
     pub fn position(&self, stream: usize) -> Option<&Position> {

@@ -31,8 +31,8 @@ pub(crate) struct Position {
 pub(crate) struct Following {
     /// If it is not the shared one, the log has moved on without this stream.
     pub run: u64,
-    /// Its entry in the publication, which is another after it has been taken out and put back.
-    pub member: u32,
+    /// The publication's revision and the table's entry in it.
+    pub member: (u32, u32),
     /// Whether readers have seen the stream, so that a gap in it must not be passed over.
     pub has_landed: bool,
     pub join: Join,

@@ -145,6 +145,10 @@ impl Source for PostgresSource {
         self.has_newcomers.load(Ordering::Relaxed)
     }
 
+    fn stand_down(&mut self, _: &Context) -> Result<()> {
+        Ok(self.idle.take().map_or(Ok(()), |mut connection| log::spare_harmed(&mut connection, &self.names))?)
+    }
+
     fn release(&mut self, context: &Context) -> Result<()> {
         self.feed = None;
         Ok(log::release(&self.connector, &self.names, &Halt::new(&context.stop))?)

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use chferry_clickhouse::sql::{list, name, split_list};
+use chferry_clickhouse::sql::{list, name, split_list, tokens};
 use chferry_clickhouse::{Clause, ColumnType, TableDefinition, TableInfo, TableName};
-use chferry_core::source::{Extent, FieldList, Stream};
+use chferry_core::source::{Extent, Stream};
 use chferry_core::{DataType, Error, Field, Result, Role};
 
 use super::Shaping;
@@ -329,10 +329,8 @@ impl TablePlan {
         let mut fields = Vec::new();
         for (mut field, column) in fields_of(&self.definition) {
             let is_in_key = self.definition.is_in_clause(&column.name);
-            let declared = streams
-                .iter()
-                .filter(|stream| stream.fields_are == FieldList::Declared)
-                .flat_map(|stream| &stream.fields);
+            let declared =
+                streams.iter().filter(|stream| stream.fields_are.is_declared()).flat_map(|stream| &stream.fields);
             let mut declared = declared.filter(|declared| declared.name == field.name).peekable();
             if declared.peek().is_some() && !is_users && !field.chosen {
                 // A rebuild follows a source that has widened a column, whether or not a value needs it yet.
@@ -344,6 +342,16 @@ impl TablePlan {
             }
             field.evidence =
                 saved.iter().find(|saved| saved.name == field.name).map(|saved| saved.evidence).unwrap_or_default();
+            let ttl = self
+                .definition
+                .clauses
+                .get(&Clause::Ttl)
+                .filter(|_| self.mode.has_versions() && field.role == Role::Value);
+            if !field.data_type.nullable
+                && ttl.is_some_and(|ttl| tokens(ttl).any(|token| token.unquoted() == column.name))
+            {
+                field.role = Role::Expiry;
+            }
             self.shaping.apply(&mut field, self.mode, false);
             if matches!(self.action, Action::Live) {
                 table::leave_default_to_server(&mut field, column);
@@ -353,7 +361,7 @@ impl TablePlan {
         // Sampled types are not used, but the sample's names keep the columns in the source's order.
         let unwritable = column_of_field(&self.definition);
         let known = streams.iter().flat_map(|stream| {
-            let is_declared = stream.fields_are == FieldList::Declared;
+            let is_declared = stream.fields_are.is_declared();
             let fields = stream.fields.iter();
             fields.map(move |field| {
                 let declared = self.shaping.declared_type(field.data_type).filter(|_| is_declared);

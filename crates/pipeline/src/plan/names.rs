@@ -2,7 +2,7 @@
 //! leak the very column that it was meant to keep out.
 
 use chferry_clickhouse::sql::list;
-use chferry_core::source::{FieldList, Stream};
+use chferry_core::source::Stream;
 use chferry_core::{Error, Result};
 
 use super::Shaping;
@@ -65,7 +65,7 @@ impl NamedColumns {
 
     pub(super) fn refuse_certain_absences(&mut self, tables: &[SelectedTable]) -> Result<()> {
         self.0.retain(|named| !named.proved);
-        let is_whole = |stream: &Stream| stream.fields_are == FieldList::SampledWhole && !stream.fields.is_empty();
+        let is_whole = |stream: &Stream| stream.fields_are.is_whole() && !stream.fields.is_empty();
         self.refuse(|_, named| named.iter().all(|table| tables[*table].streams.iter().all(is_whole)))
     }
 

@@ -8,7 +8,7 @@ mod types;
 
 use serde::Deserialize;
 
-use chferry_core::source::{Stream, Updates};
+use chferry_core::source::{FieldList, Stream, Updates};
 use chferry_core::{DataType, Error, Field};
 
 use crate::client::{Connection, list, literal, name};
@@ -157,6 +157,7 @@ impl Table {
             name: self.name.clone(),
             namespace: Some(self.schema.clone()),
             fields: self.columns.iter().map(|column| Field::new(&column.name, column.data_type)).collect(),
+            fields_are: FieldList::DeclaredWhole,
             key: self.key.iter().flat_map(|key| key.columns.clone()).collect(),
             incremental: true,
             repeatable: true,

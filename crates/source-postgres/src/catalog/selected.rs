@@ -54,6 +54,8 @@ impl Selected {
         }
         excluded.extend(exclusions.iter().filter(|known| known.stream == label).flat_map(|known| known.names.clone()));
         let selected = Self { stream, table, excluded };
+        let renamed = fields.iter().filter(|field| field.role != Role::Excluded && !selected.wants(&field.name));
+        renamed.for_each(|field| plan.shape.exclude(&field.name));
         let typed: BTreeSet<_> =
             fields.iter().filter(|field| field.data_type.is_known()).map(|field| &field.name).collect();
         for column in selected.columns().filter(|column| !typed.contains(&column.name)) {

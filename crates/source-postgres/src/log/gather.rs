@@ -14,6 +14,7 @@ use crate::books::Books;
 use crate::catalog::Selected;
 use crate::client::Connection;
 use crate::fault::{Fault, Outcome};
+use crate::lsn::Lsn;
 use crate::values::RowWriter;
 
 /// Larger windows only leave the processor's cache.
@@ -101,7 +102,11 @@ impl<'a, 's> Gatherer<'a, 's> {
             return Err(Fault::Altered);
         }
         entry.choose_origin(tuples, relation, &table.join, table.is_scanning)?;
-        self.fetches += usize::from(entry.is_fetched);
+        if entry.is_fetched {
+            // This fetch is yet to come, so it is later than all else in the window.
+            table.join.note_fetch(Lsn(u64::MAX));
+            self.fetches += 1;
+        }
         // A null is one byte here, and takes its full width in a column.
         self.bytes += tuples.len() + size_of::<Entry>() + 8 * relation.sent.len();
         self.waiting_since.get_or_insert_with(Instant::now);

@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 
 use chferry_core::Error;
 
-use crate::catalog::Table;
+use crate::catalog::{Catalog, Table};
 use crate::client::{Connection, Connector, name};
 use crate::fault::{Fault, Halt, Outcome};
 use crate::lsn::Lsn;
@@ -90,6 +90,15 @@ pub(crate) fn release(connector: &Connector, names: &Names, halt: &Halt) -> Outc
         return Ok(());
     }
     control.execute(&format!("DROP PUBLICATION {}", name(&own.slot)))
+}
+
+/// Takes the tables whose writes it would make fail out of the sync's own publication.
+pub(crate) fn spare_harmed(control: &mut Connection, names: &Names) -> Outcome<()> {
+    let Some(publication) = Publication::read(control, names)? else { return Ok(()) };
+    let generated = review::generated(control, Some(&publication));
+    let tables = Catalog::read(control, None)?.tables;
+    let mut harmed = tables.iter().filter(|table| rules::harm(table, &[], generated).is_some());
+    harmed.try_for_each(|table| publication.let_go(control, names, table))
 }
 
 /// All that would stop these tables from being read from the log, or make that a risk.

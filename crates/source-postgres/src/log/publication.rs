@@ -17,6 +17,8 @@ pub(super) const GENERATED_SINCE: u32 = 18;
 #[derive(Deserialize)]
 pub(super) struct Publication {
     pub oid: u32,
+    /// The transaction that last changed its options.
+    pub revision: u32,
     pub has_generated: bool,
     has_every_operation: bool,
     goes_by_root: bool,
@@ -51,7 +53,7 @@ pub(super) fn published(connection: &mut Connection, names: &Names) -> Outcome<V
 impl Publication {
     pub fn read(connection: &mut Connection, names: &Names) -> Outcome<Option<Self>> {
         let sql = format!(
-            "SELECT p.oid::int8 AS oid, pubviaroot AS goes_by_root, \
+            "SELECT p.oid::int8 AS oid, p.xmin::text::int8 AS revision, pubviaroot AS goes_by_root, \
                 pubinsert AND pubupdate AND pubdelete AND pubtruncate AS has_every_operation, \
                 coalesce(to_jsonb(p) ->> 'pubgencols' = 's', false) AS has_generated, \
                 (SELECT coalesce(json_object_agg(prrelid::int8, json_build_object('entry', oid::int8, 'sql', prrelid::regclass)), '{{}}') \
@@ -65,6 +67,11 @@ impl Publication {
     /// Zero for a table that is not listed by name.
     pub fn entry_of(&self, table: &Table) -> u32 {
         self.members.get(&table.oid).map_or(0, |member| member.entry)
+    }
+
+    /// It is another whenever the publication may have left out changes of the table.
+    pub fn membership(&self, table: &Table) -> (u32, u32) {
+        (self.revision, self.entry_of(table))
     }
 
     /// Makes the sync's own publication hold exactly these tables, and proves that any publication gives all of them.

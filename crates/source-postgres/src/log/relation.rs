@@ -1,7 +1,7 @@
 //! A table's columns as the log had them at the time of a change, matched by name with those that it has now.
 
 use super::pgoutput::SentColumn;
-use crate::catalog::{Form, Layout, Selected, Types};
+use crate::catalog::{Form, Layout, Selected, Table, Types};
 use crate::values::Kind;
 
 pub(super) struct Relation {
@@ -12,7 +12,7 @@ pub(super) struct Relation {
     pub key: Vec<usize>,
     /// Whether these are the columns that the catalog has.
     pub is_current: bool,
-    /// It lacks the key, or has a name that we never saw in the catalog: which column that was cannot be told.
+    /// Its rows cannot be taken: it lacks the key or had a wider one, or which column a name stood for cannot be told.
     pub is_strange: bool,
 }
 
@@ -34,7 +34,10 @@ impl Relation {
         Self {
             kinds: sent.iter().map(kind).collect(),
             is_current: expected.eq(sent.iter().map(|column| (&column.name, column.type_oid, column.modifier))),
-            is_strange: key_cells.is_none() || !sent.iter().all(|column| is_known(&column.name)),
+            is_strange: key_cells.is_none()
+                || !sent.iter().all(|column| is_known(&column.name))
+                || had_wider_key(&sent, table)
+                || may_hide_excluded(&sent, selected),
             key: key_cells.unwrap_or_default(),
             sent,
         }
@@ -43,4 +46,24 @@ impl Relation {
     pub fn columns(&self) -> impl Iterator<Item = Option<(&str, Kind)>> {
         self.sent.iter().zip(&self.kinds).map(|(column, kind)| Some((column.name.as_str(), (*kind)?)))
     }
+}
+
+/// Whether rows were told apart by a column that no longer does so. A full identity has all, and says nothing.
+fn had_wider_key(sent: &[SentColumn], table: &Table) -> bool {
+    let identifies = |name| table.leaves.iter().any(|leaf| leaf.has_full_identity || leaf.identity.contains(name));
+    table.form == Form::Table
+        && sent.iter().any(|column| !column.in_identity)
+        && sent.iter().any(|column| column.in_identity && !identifies(&column.name))
+}
+
+/// Whether an excluded column may have borne the name of another. Columns keep their order through any renaming.
+fn may_hide_excluded(sent: &[SentColumn], selected: &Selected) -> bool {
+    let then = Vec::from_iter(sent.iter().map(|column| column.name.as_str()));
+    let now = Vec::from_iter(selected.table.columns.iter().map(|column| column.name.as_str()));
+    let excluded = |names: &[&str]| names.iter().filter(|name| !selected.wants(name)).count();
+    let has_moved = |(place, name): (usize, &&str)| {
+        let place_now = now.iter().position(|other| other == name).filter(|_| selected.wants(name));
+        place_now.is_some_and(|place_now| excluded(&then[..place]) != excluded(&now[..place_now]))
+    };
+    excluded(&now) > 0 && excluded(&then) == excluded(&now) && then.iter().enumerate().any(has_moved)
 }

@@ -94,7 +94,7 @@ pub(super) fn reconcile(
     }
     let mut has_changed = false;
     for selected in all {
-        let (stream, table, member) = (selected.stream, &selected.table, publication.entry_of(&selected.table));
+        let (stream, table, member) = (selected.stream, &selected.table, publication.membership(&selected.table));
         let Some(Position { layout: old, log: Some(following), scan, .. }) = books.position(stream) else {
             let log = Some(Following { run: books.shared.run, member, ..Following::default() });
             *books.position_mut(stream) = Some(Position { log, ..Position::new(Layout::new(selected, None)) });
@@ -107,7 +107,7 @@ pub(super) fn reconcile(
         has_changed |= !layout.has_columns_of(old);
         let has_gap = old.oid != table.oid || following.member != member;
         let other_reasons = [
-            (has_gap, "it was out of the publication"),
+            (has_gap, "it was out of the publication, or that was altered"),
             (filled.contains(&stream), "it has a new partition with rows"),
             (scan.is_some() && old.have_rows_moved(table), "it was rewritten while it was read"),
         ];
