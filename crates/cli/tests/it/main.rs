@@ -19,6 +19,7 @@ mod foreign_tables;
 mod keys;
 mod names;
 mod overwrite;
+mod postgres;
 mod schema_change;
 mod shaping;
 mod streams;

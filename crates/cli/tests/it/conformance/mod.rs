@@ -2,6 +2,7 @@
 
 mod airbyte;
 mod files;
+mod postgres;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -14,6 +15,8 @@ use crate::support::{Call, Site, for_each};
 trait Subject {
     /// Whether a sync that reads only what is new learns of deleted rows.
     const TELLS_OF_DELETES: bool;
+    /// Whether a read of everything gives a place to go on from. In a log, that would hold something at the source.
+    const FULL_READ_HAS_A_PLACE: bool = true;
 
     /// The stream starts empty.
     fn create(site: &Site) -> Self;
@@ -135,11 +138,15 @@ fn append_takes_only_what_is_new(mut trial: Trial<impl Subject>) {
     trial.check("items");
 }
 
-fn a_full_append_takes_everything_again_and_keeps_its_place(mut trial: Trial<impl Subject>) {
+fn a_full_append_takes_everything_again_and_keeps_its_place<S: Subject>(mut trial: Trial<S>) {
     assert_eq!(trial.sync("--mode append --full"), 200);
-    let first = trial.rows();
+    let mut first = trial.rows();
     trial.insert(200..230);
     assert_eq!(trial.sync("--full"), 230);
+    if !S::FULL_READ_HAS_A_PLACE {
+        assert_eq!(trial.sync(""), 230);
+        first.extend(trial.rows());
+    }
     trial.insert(230..235);
     assert_eq!(trial.sync(""), 5);
     trial.site.check_all("SELECT id, name, amount FROM items", [first, trial.rows()].concat());
@@ -232,4 +239,6 @@ for_each!([
 ] {
     a_file: (trial::<files::JsonLines>()),
     a_connector: (trial::<airbyte::Scripted>()),
+    a_postgres_log: (trial::<postgres::Table<true>>()),
+    a_postgres_cursor: (trial::<postgres::Table<false>>()),
 });

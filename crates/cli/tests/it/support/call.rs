@@ -129,6 +129,13 @@ impl Running {
         }
     }
 
+    /// The most memory that it has had resident so far.
+    pub fn peak_megabytes(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let kilobytes = status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1).unwrap();
+        kilobytes.parse::<u64>().unwrap() >> 10
+    }
+
     #[track_caller]
     pub fn wait_until_paused(&mut self) {
         let path = format!("/proc/{}/stat", self.child.id());

@@ -43,7 +43,7 @@ pub fn seeded(purpose: &str) -> fastrand::Rng {
 
 /// Makes a test of each function for each set of arguments: `for_each!([f, g] { a: (1), b: (2) })` has `a::f` and so on.
 macro_rules! for_each {
-    ($tests:tt { $($module:ident: $arguments:tt,)* }) => {
+    ($tests:tt { $($module:ident: $arguments:tt),* $(,)? }) => {
         $(mod $module {
             #[allow(unused_imports, reason = "only some arguments name anything")]
             use super::*;

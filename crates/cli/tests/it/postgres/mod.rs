@@ -1,0 +1,18 @@
+//! Postgres as a source, on a real server.
+
+mod changes;
+mod connecting;
+mod cursors;
+mod definitions;
+mod exclusions;
+mod large;
+mod pair;
+mod random;
+mod refusals;
+mod slots;
+mod snapshots;
+mod tables;
+mod types;
+mod values;
+
+pub use pair::Database;
