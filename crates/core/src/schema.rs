@@ -38,6 +38,9 @@ pub enum Role {
     ServerDefaulted,
     /// A record without a fitting value here cannot be a row.
     Required,
+    /// It says when the row expires, so it is required too. A delete without it gets a distant time, since a
+    /// tombstone that expired would bring its row back.
+    Expiry,
     /// The field reaches the destination nowhere.
     Excluded,
 }

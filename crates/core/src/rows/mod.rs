@@ -12,6 +12,7 @@ use std::sync::Arc;
 use crate::json::{Scanner, write_quoted};
 use crate::parallel::Turn;
 use crate::shape::Finding;
+use crate::value::Moment;
 use crate::{
     Batch, Column, DataType, Evidence, Field, Reject, Result, Role, Scalar, Schema, Shape, ShapeRules, limits,
 };
@@ -129,7 +130,7 @@ impl Rows {
             self.by_name =
                 self.slots.iter().enumerate().map(|(index, slot)| (slot.name.clone().into(), index)).collect();
             let not_null = |slot: &Slot| match slot.role {
-                Role::Required => true,
+                Role::Required | Role::Expiry => true,
                 Role::Value => !slot.column.data_type.nullable,
                 Role::Defaulted | Role::ServerDefaulted | Role::Excluded => false,
             };
@@ -230,7 +231,9 @@ impl Rows {
     pub fn end_row(&mut self, position: impl FnOnce() -> String, record: Record<'_>) {
         for at in 0..self.not_null.len() {
             let index = self.not_null[at];
-            if self.slots[index].column.rows <= self.rows {
+            if self.slots[index].role == Role::Expiry {
+                self.require_expiry(index);
+            } else if self.slots[index].column.rows <= self.rows {
                 self.fill_absent(index);
             }
         }
@@ -332,6 +335,10 @@ impl Rows {
     #[inline]
     fn null_cell(&mut self, index: usize, written: bool) {
         let slot = &mut self.slots[index];
+        if slot.role == Role::Expiry {
+            // Whether the record is a delete may be known only at its end.
+            return;
+        }
         let data_type = slot.column.data_type;
         slot.column.pad(self.rows + 1);
         if slot.role == Role::Required {
@@ -361,6 +368,23 @@ impl Rows {
         }
     }
 
+    fn require_expiry(&mut self, index: usize) {
+        /// The year 2070, which leaves a TTL's interval room below the end of `DateTime`.
+        const DISTANT: Moment = Moment { seconds: 36_525 * 86_400, nanos: 0, has_time: false };
+        let slot = &mut self.slots[index];
+        let is_given = slot.column.rows > self.rows;
+        let is_stand_in =
+            self.row.deleted && is_given && slot.column.data[slot.row_start..].iter().all(|byte| *byte == 0);
+        if is_stand_in && slot.scalar().is_time() {
+            slot.column.truncate(self.rows, slot.row_start);
+        } else if is_given {
+            return;
+        }
+        if !(self.row.deleted && self.push_moment(FieldId(index), DISTANT)) {
+            self.row.refusal = Some(format!("no value for `{}`", self.slots[index].name));
+        }
+    }
+
     /// The opened cell's value does not fit. `evidence` is `None` if no type would take it.
     fn misfit(&mut self, index: usize, evidence: Option<Evidence>, original: impl FnOnce(&mut Vec<u8>)) {
         let slot = &mut self.slots[index];
@@ -370,7 +394,7 @@ impl Rows {
             // A log's delete needs only its key, and may have stand-ins for the rest.
             _ if self.row.deleted && self.changes.len() > self.rows && slot.role != Role::Required => {}
             Some(evidence) if slot.widens => self.row.wishes.push((index, evidence)),
-            _ if slot.role == Role::Required => self.refuse_value(index),
+            _ if matches!(slot.role, Role::Required | Role::Expiry) => self.refuse_value(index),
             _ => {
                 self.row.wishes.push((index, Evidence::SEEN));
                 self.rescue(index, original);

@@ -60,7 +60,7 @@ impl Rows {
     /// For a column that the source's table does not have: null, or else the type's default with nothing rescued.
     pub fn push_default(&mut self, field: FieldId) {
         let row = self.rows;
-        if let Some(slot) = self.open_cell(field.0).filter(|slot| slot.role != Role::Required) {
+        if let Some(slot) = self.open_cell(field.0).filter(|slot| !matches!(slot.role, Role::Required | Role::Expiry)) {
             slot.column.pad(row + 1);
         }
     }

@@ -1,4 +1,5 @@
-use chferry_core::{DataType, Field, Role, Rows, Scalar, Shape, limits};
+use chferry_core::json::Scanner;
+use chferry_core::{DataType, Field, Record, Role, Rows, Scalar, Shape, limits};
 
 use crate::support::{column, decode, integers, live, texts};
 
@@ -85,4 +86,30 @@ fn nesting_and_the_number_of_fields_are_limited() {
     let wide = format!("{{{}}}", Vec::from_iter((0..3 * limits::FIELDS).map(|n| format!(r#""f{n}":1"#))).join(","));
     let error = rows.decode(None, |rows| rows.push_json_record(wide.as_bytes(), String::new)).unwrap_err();
     assert!(error.message().contains("different fields"), "{error}");
+}
+
+#[test]
+fn only_a_delete_may_lack_its_expiry_and_then_outlasts_the_row() {
+    let mut rows = Rows::new(live(vec![field("at", DataType::not_null(Scalar::TIMESTAMP), Role::Expiry)]));
+    let records = [
+        ("{}", true),
+        (r#"{"at":null}"#, true),
+        (r#"{"at":"1970-01-01"}"#, true),
+        (r#"{"at":"1970-01-02"}"#, true),
+        (r#"{"at":null}"#, false),
+    ];
+    let fill = |rows: &mut Rows| {
+        for (record, is_delete) in records {
+            rows.push_object(&mut Scanner::new(record.as_bytes())).unwrap();
+            if is_delete {
+                rows.mark_deleted();
+            }
+            rows.end_row(String::new, Record::Json(record.as_bytes()));
+        }
+        Ok(())
+    };
+    let batch = rows.decode(None, fill).unwrap().0;
+    let year_2070 = Some(3_155_760_000_000_000);
+    assert_eq!(integers(column(&batch, "at")), [year_2070, year_2070, year_2070, Some(86_400_000_000)]);
+    assert_eq!((batch.rescued_values, batch.rejects[0].reason.as_str()), (0, "no value for `at`"));
 }

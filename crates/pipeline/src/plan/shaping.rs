@@ -134,13 +134,13 @@ impl Shaping {
     /// Gives `field` its role. `is_new` says that no column fixes its type yet.
     pub fn apply(&self, field: &mut Field, mode: Mode, is_new: bool) {
         let name = &field.name;
-        // A default in place of a missing time would make the row expire at once.
-        let is_required =
-            self.ttl_fields.contains(name) || (self.key.contains(name) && (mode.has_versions() || self.key_is_given));
+        let is_required = self.key.contains(name) && (mode.has_versions() || self.key_is_given);
         if self.exclude.contains(name) {
             field.role = Role::Excluded;
         } else if is_required {
             field.role = Role::Required;
+        } else if self.ttl_fields.contains(name) {
+            field.role = Role::Expiry;
         }
         if is_new && self.clause_fields().any(|used| used == name) {
             field.data_type.nullable = field.data_type.array;
