@@ -8,6 +8,7 @@ pub mod failpoint;
 mod forget;
 mod load;
 mod plan;
+mod prepare;
 mod preview;
 mod recover;
 mod server;

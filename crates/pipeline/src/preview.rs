@@ -8,9 +8,10 @@ use chferry_core::{Context, Field, Result};
 
 use crate::load::choose_sort_key;
 use crate::plan::{Action, Identity, Shaping, TablePlan};
+use crate::prepare::plan_tables;
 use crate::recover::Recovered;
 use crate::server::Server;
-use crate::sync::{plan_tables, survey};
+use crate::sync::survey;
 use crate::table::{conform, current_view_sql};
 use crate::{Destination, Mode, SyncSpec};
 

@@ -1,6 +1,8 @@
 //! Decides what a run does to each table, and refuses what would lose one. Nothing here changes anything.
 
 mod decide;
+mod definition;
+mod live;
 mod names;
 mod select;
 mod shaping;

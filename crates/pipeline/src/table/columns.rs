@@ -75,22 +75,33 @@ pub(crate) fn conform(
     for field in fields.iter().filter(|field| field.role != Role::Excluded) {
         let spelled = spelled.iter().find(|(name, _)| *name == field.name).map(|(_, spelled)| spelled.clone());
         let wanted = || spelled.unwrap_or_else(|| type_name(field.data_type));
-        if let Some(column) = existing.get(&field.name) {
-            let from = writable_type(column).ok_or_else(|| cannot_write(column, field))?.data_type;
-            let to = field.data_type;
-            if to.is_known() && from != to && field.role != Role::ServerDefaulted {
-                let column = ColumnDefinition { type_name: wanted(), ..column.clone() };
-                table.columns.iter_mut().filter(|old| old.name == column.name).for_each(|old| *old = column.clone());
-                changes.retyped.push(Retyped { column, from, to });
-            }
-            previous = Some(column.name.clone());
-        } else if field.data_type.is_known() || insist(field) {
+        let new_column = |table: &TableDefinition, type_name: String| {
             let is_taken =
                 |name: &str| table.column(name).is_some() || (name != field.name && field_names.contains(name));
-            let mut column = ColumnDefinition::new(naming::column_name(field, is_taken), wanted());
+            let mut column = ColumnDefinition::new(naming::column_name(field, is_taken), type_name);
             if column.name != field.name {
                 column.rest = format!("COMMENT {}", literal(&format!("{FIELD_COMMENT}{}", field.name)));
             }
+            column
+        };
+        if let Some(column) = existing.get(&field.name) {
+            previous = Some(column.name.clone());
+            let from = writable_type(column).ok_or_else(|| cannot_write(column, field))?.data_type;
+            let to = field.data_type;
+            if to.is_known() && from != to && field.role != Role::ServerDefaulted {
+                // An array cannot keep the dots in its name.
+                let wider = if to.array && !from.array && column.name.contains('.') && !table.is_in_clause(&column.name)
+                {
+                    new_column(table, wanted())
+                } else {
+                    ColumnDefinition { type_name: wanted(), ..column.clone() }
+                };
+                table.columns.iter_mut().filter(|old| old.name == column.name).for_each(|old| *old = wider.clone());
+                previous = Some(wider.name.clone());
+                changes.retyped.push(Retyped { column: wider, from, to });
+            }
+        } else if field.data_type.is_known() || insist(field) {
+            let column = new_column(table, wanted());
             let after = table.columns.iter().position(|column| Some(&column.name) == previous.as_ref());
             table.columns.insert(after.map_or(0, |index| index + 1), column.clone());
             changes.added.push((column.clone(), previous.replace(column.name)));
@@ -133,19 +144,23 @@ pub(crate) fn copy_sql(
     to: (&TableName, &TableDefinition),
     condition: &str,
 ) -> String {
+    // A field's column has another name once it is an array.
+    let old_columns = column_of_field(from.1);
+    let old_of: HashMap<_, _> =
+        source_columns(to.1).map(|(field, new)| (&new.name, old_columns.get(&field).copied())).collect();
     let pairs =
         to.1.columns
             .iter()
             .filter(|column| column.is_stored())
-            .filter_map(|new| Some((from.1.column(&new.name)?, new)));
+            .filter_map(|new| Some((old_of.get(&new.name).copied().unwrap_or_else(|| from.1.column(&new.name))?, new)));
     let (names, values): (Vec<_>, Vec<_>) = pairs
         .map(|(old, new)| {
-            let column = name(&new.name);
+            let column = name(&old.name);
             let value = match (ColumnType::parse(&old.type_name), ColumnType::parse(&new.type_name)) {
                 (Some(old), Some(new)) => convert(&column, old.data_type, new.data_type),
                 _ => column.clone(),
             };
-            (column, value)
+            (name(&new.name), value)
         })
         .unzip();
     format!(

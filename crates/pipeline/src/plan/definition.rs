@@ -1,0 +1,149 @@
+//! The definition and the fields that a table starts a run with.
+
+use super::Shaping;
+use super::decide::{Action, TablePlan};
+use crate::Mode;
+use crate::table::{self, Mark, STREAM, column_of_field, fields_of, naming};
+use chferry_clickhouse::Clause;
+use chferry_clickhouse::sql::{list, name, split_list, tokens};
+use chferry_core::source::Stream;
+use chferry_core::{DataType, Field, Role};
+
+impl TablePlan {
+    /// Starts from the old table's definition if `old` is its mark, else from nothing, and applies the options.
+    pub(super) fn start_definition(&mut self, old: Option<Mark>, shared: bool) {
+        if old.is_none() {
+            self.definition = table::empty_table(self.mode, shared);
+        }
+        let (shaping, definition) = (&self.shaping, &mut self.definition);
+        let excluded: Vec<_> = column_of_field(definition)
+            .into_iter()
+            .filter(|(field, _)| shaping.exclude.contains(field))
+            .map(|(_, column)| column.name.clone())
+            .collect();
+        for column in &excluded {
+            definition.columns.retain(|kept| kept.name != *column);
+            // Only a timestamp that we chose can be both excluded and in the sort key.
+            definition.clauses.retain(|clause, text| *clause != Clause::OrderBy || text.trim_matches('`') != column);
+        }
+        // What the user has altered since stands, unless the option itself has changed.
+        let (new, old_arrangement) =
+            (&shaping.arrangement, old.as_ref().map(|old| old.arrangement.clone()).unwrap_or_default());
+        if new.order_by != old_arrangement.order_by || old.is_none() {
+            definition.clauses.remove(&Clause::PrimaryKey);
+            definition.clauses.remove(&Clause::OrderBy);
+            definition.clauses.extend(sort_key(shaping, self.mode, shared).map(|key| (Clause::OrderBy, key)));
+        }
+        if let Some(partition_by) =
+            new.partition_by.as_ref().filter(|_| new.partition_by != old_arrangement.partition_by)
+        {
+            definition.clauses.insert(Clause::PartitionBy, format!("({partition_by})"));
+        }
+        if let Some(ttl) = new.ttl.as_ref().filter(|_| new.ttl != old_arrangement.ttl) {
+            definition.clauses.insert(Clause::Ttl, ttl.clone());
+        }
+        // So that a null in a sort column stays a null. In a dedup table all null keys would be one row.
+        if self.mode != Mode::Dedup {
+            definition.settings.insert("allow_nullable_key".into(), "1".into());
+        }
+        let retyped: Vec<_> = column_of_field(definition)
+            .into_iter()
+            .filter_map(|(field, column)| {
+                Some((column.name.clone(), shaping.types.iter().find(|(typed, _)| *typed == field)?.1.clone()))
+            })
+            .collect();
+        for (column, spelled) in retyped {
+            definition
+                .columns
+                .iter_mut()
+                .filter(|old| old.name == column)
+                .for_each(|old| old.type_name.clone_from(&spelled));
+        }
+        table::make_durable(definition);
+    }
+
+    /// The table's own fields, then the source's, each in its role. `saved` are those of a build that goes on.
+    pub(super) fn starting_fields(&self, streams: &[Stream], saved: &[Field]) -> Vec<Field> {
+        let is_users = matches!(self.action, Action::Live) && self.existing.as_ref().and_then(Mark::of).is_none();
+        let mut fields = Vec::new();
+        for (mut field, column) in fields_of(&self.definition) {
+            let is_in_key = self.definition.is_in_clause(&column.name);
+            let declared =
+                streams.iter().filter(|stream| stream.fields_are.is_declared()).flat_map(|stream| &stream.fields);
+            let mut declared = declared.filter(|declared| declared.name == field.name).peekable();
+            if declared.peek().is_some() && !is_users && !field.chosen {
+                // A rebuild follows a source that has widened a column, whether or not a value needs it yet.
+                if matches!(&self.action, Action::Build(build) if build.resumes.is_none()) {
+                    field.data_type = declared.fold(field.data_type, |ours, theirs| ours.widened_for(theirs.data_type));
+                }
+            } else if is_users || column.default_kind().is_some() || (!field.data_type.nullable && !is_in_key) {
+                (field.role, field.chosen) = (Role::Defaulted, is_users || field.chosen);
+            }
+            field.evidence =
+                saved.iter().find(|saved| saved.name == field.name).map(|saved| saved.evidence).unwrap_or_default();
+            let ttl = self
+                .definition
+                .clauses
+                .get(&Clause::Ttl)
+                .filter(|_| self.mode.has_versions() && field.role == Role::Value);
+            if !field.data_type.nullable
+                && ttl.is_some_and(|ttl| tokens(ttl).any(|token| token.unquoted() == column.name))
+            {
+                field.role = Role::Expiry;
+            }
+            self.shaping.apply(&mut field, self.mode, false);
+            if matches!(self.action, Action::Live) {
+                table::leave_default_to_server(&mut field, column);
+            }
+            fields.push(field);
+        }
+        // Sampled types are not used, but the sample's names keep the columns in the source's order.
+        let unwritable = column_of_field(&self.definition);
+        let known = streams.iter().flat_map(|stream| {
+            let is_declared = stream.fields_are.is_declared();
+            let fields = stream.fields.iter();
+            fields.map(move |field| {
+                let declared = self.shaping.declared_type(field.data_type).filter(|_| is_declared);
+                Field::new(&field.name, declared.unwrap_or(DataType::UNKNOWN))
+            })
+        });
+        let known = Field::union(&Vec::from_iter(known)).into_iter().map(|field| {
+            if unwritable.contains_key(&field.name) { Field::new(field.name, DataType::UNKNOWN) } else { field }
+        });
+        let named = self
+            .shaping
+            .clause_fields()
+            .chain(&self.shaping.exclude)
+            .chain(self.shaping.types.iter().map(|(field, _)| field));
+        let mut names: std::collections::HashSet<_> = fields.iter().map(|field| field.name.clone()).collect();
+        for mut field in saved.iter().cloned().chain(known).chain(named.map(|name| Field::new(name, DataType::UNKNOWN)))
+        {
+            if names.insert(field.name.clone()) {
+                let is_new = !saved.iter().any(|saved| saved.name == field.name);
+                self.shaping.apply(&mut field, self.mode, is_new && !is_users);
+                fields.push(field);
+            }
+        }
+        fields
+    }
+}
+
+/// `None` leaves it to the data: a timestamp, if there is one.
+fn sort_key(shaping: &Shaping, mode: Mode, shared: bool) -> Option<String> {
+    let column = |field: &String| name(&naming::column_name(&Field::new(field, DataType::UNKNOWN), |_| false));
+    let key: Vec<_> = shared.then(|| name(STREAM)).into_iter().chain(shaping.key.iter().map(column)).collect();
+    let items = match &shaping.arrangement.order_by {
+        None if shaping.key.is_empty() => return None,
+        None if mode == Mode::History => [key, vec![name(table::SOURCE_TIME)]].concat(),
+        None => key,
+        Some(order_by) => {
+            // Versions of a row meet only if the sort key tells all keys apart.
+            let mut items: Vec<_> = split_list(order_by).into_iter().map(str::to_owned).collect();
+            let missing: Vec<_> =
+                key.into_iter().filter(|column| mode == Mode::Dedup && !items.contains(column)).collect();
+            items.extend(missing);
+            items
+        }
+    };
+    Some(format!("({})", list(items)))
+}
