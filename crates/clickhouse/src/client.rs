@@ -17,7 +17,6 @@ type Settings = &'static [(&'static str, &'static str)];
 
 /// Pinned whatever the user's profile says. Each is sent only to a server that knows it.
 const INSERT_SETTINGS: Settings = &[
-    ("async_insert", "0"),
     ("deduplicate_blocks_in_dependent_materialized_views", "1"),
     ("deduplicate_insert", "enable"),
     ("input_format_native_allow_types_conversion", "0"),
@@ -33,6 +32,8 @@ const INSERT_SETTINGS: Settings = &[
     ("optimize_on_insert", "0"),
     ("use_strict_insert_block_limits", "0"),
 ];
+const AT_ONCE: Settings = &[("async_insert", "0")];
+const QUEUED: Settings = &[("async_insert", "1"), ("async_insert_deduplicate", "1"), ("wait_for_async_insert", "1")];
 const PARTITIONED_INSERT_SETTINGS: Settings = &[("max_partitions_per_insert_block", "0")];
 const NULL_IS_NULL: Settings = &[("input_format_null_as_default", "0")];
 const NULL_IS_DEFAULT: Settings =
@@ -55,6 +56,18 @@ const COPY_SETTINGS: Settings = &[
     ("output_format_json_escape_forward_slashes", "0"),
 ];
 const DROP_SETTINGS: Settings = &[("max_table_size_to_drop", "0")];
+const PINNED: [Settings; 8] = [
+    INSERT_SETTINGS,
+    AT_ONCE,
+    PARTITIONED_INSERT_SETTINGS,
+    NULL_IS_NULL,
+    SELECT_SETTINGS,
+    STATEMENT_SETTINGS,
+    COPY_SETTINGS,
+    DROP_SETTINGS,
+];
+/// Each is set to 0 only to save time or lift a limit, so it is left out where the user's profile forbids that.
+const DISPENSABLE: &str = "'max_partitions_per_insert_block', 'max_table_size_to_drop', 'optimize_on_insert'";
 
 /// Cheap to clone; clones share their connections.
 #[derive(Clone)]
@@ -97,18 +110,11 @@ impl Client {
     pub fn connect(address: &Address) -> Result<Self, ServerError> {
         let mut inner =
             Inner { http: Http::new(address), database: address.database.clone(), server: Default::default() };
-        let all = [
-            INSERT_SETTINGS,
-            PARTITIONED_INSERT_SETTINGS,
-            NULL_IS_DEFAULT,
-            SELECT_SETTINGS,
-            STATEMENT_SETTINGS,
-            COPY_SETTINGS,
-            DROP_SETTINGS,
-        ];
+        let all = [&PINNED[..], &[NULL_IS_DEFAULT, QUEUED]].concat();
         let names = list(all.concat().iter().map(|(setting, _)| literal(setting)));
         let sql = format!(
-            "SELECT version() AS version, groupArray(name) AS settings FROM system.settings WHERE name IN ({names})"
+            "SELECT version() AS version, groupArray(name) AS settings FROM system.settings WHERE name IN ({names}) \
+             AND NOT (name IN ({DISPENSABLE}) AND (readonly OR ifNull(min, '0') != '0'))"
         );
         inner.server = inner.select(&sql, "")?.pop().ok_or_else(|| not_clickhouse(b""))?;
         Ok(Self(Arc::new(inner)))
@@ -120,6 +126,12 @@ impl Client {
 
     pub fn is_at_least(&self, year: u32, month: u32) -> bool {
         self.version().split('.').map(|part| part.parse().unwrap_or(0)).ge([year, month])
+    }
+
+    /// The settings that an ordinary sync sends to this server, with their values.
+    pub fn pinned_settings(&self) -> Vec<(&'static str, &'static str)> {
+        let is_sent = |(setting, _): &(&str, &str)| self.0.server.settings.iter().any(|known| known == setting);
+        PINNED.concat().into_iter().filter(is_sent).collect()
     }
 
     pub fn time_range(&self) -> TimeRange {
@@ -146,12 +158,22 @@ impl Client {
 
     /// `Ok` means that the server acknowledged the block.
     pub fn insert(&self, insert: &Insert<'_>, block: &mut dyn Read) -> Result<(), ServerError> {
+        self.insert_with(AT_ONCE, insert, block)
+    }
+
+    /// As [`Self::insert`], through the server's queue, which joins it with other writers' blocks. It still waits.
+    pub fn insert_queued(&self, insert: &Insert<'_>, block: &mut dyn Read) -> Result<(), ServerError> {
+        self.insert_with(QUEUED, insert, block)
+    }
+
+    fn insert_with(&self, timing: Settings, insert: &Insert<'_>, block: &mut dyn Read) -> Result<(), ServerError> {
         // The slowest link that we wait for carries a quarter of a megabyte a second.
         let timeout = BRIEF + Duration::from_secs(insert.size >> 18);
         let columns = list(insert.columns.iter().map(|column| name(column)));
         let sql = format!("INSERT INTO {} ({columns}) FORMAT Native", insert.table.sql());
         let nulls = if insert.null_is_default { NULL_IS_DEFAULT } else { NULL_IS_NULL };
-        let settings = [INSERT_SETTINGS, nulls, if insert.partitioned { PARTITIONED_INSERT_SETTINGS } else { &[] }];
+        let partitions = if insert.partitioned { PARTITIONED_INSERT_SETTINGS } else { &[] };
+        let settings = [INSERT_SETTINGS, timing, nulls, partitions];
         let parameters = [("insert_deduplication_token", insert.token), ("query_id", insert.query_id)];
         let reply = self.0.exchange(&sql, &settings, &parameters, Some((block, insert.size)), Some(timeout))?;
         if reply.is_empty() { Ok(()) } else { Err(network(format!("an unexpected reply: {}", preview(&reply)))) }
