@@ -58,10 +58,6 @@ pub enum Mode {
 }
 
 impl Case {
-    pub fn name(self) -> String {
-        self.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
-    }
-
     /// The subject, and the peer that it is measured against.
     pub fn contenders(self, rows: u64) -> (Contender, Option<Contender>) {
         use Format::{Airbyte, Csv, JsonLines, Native, ShuffledJsonLines};

@@ -4,10 +4,14 @@
 
 mod airbyte;
 mod cases;
+mod choice;
 mod data;
 mod dlt;
 mod events;
 mod measure;
+mod postgres;
+mod python;
+mod race;
 mod report;
 mod run;
 mod server;
@@ -20,8 +24,9 @@ use std::{env, thread};
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum, value_parser};
 
-use crate::cases::Case;
-use crate::report::Series;
+use crate::cases::{Case, Contender};
+use crate::choice::Choice;
+use crate::race::{Entrant, race};
 use crate::run::Bench;
 use crate::server::Server;
 
@@ -32,7 +37,7 @@ const SCRATCH: &str = "scratch";
 #[derive(Parser)]
 struct Arguments {
     /// The cases to run [default: all but `large`]
-    cases: Vec<Case>,
+    cases: Vec<Choice>,
     /// Rows of about 650 bytes each
     #[arg(long, default_value_t = 1_600_000, value_parser = value_parser!(u64).range(10..=1_000_000_000))]
     rows: u64,
@@ -57,7 +62,8 @@ fn main() -> Result<()> {
     chferry_embedded::run_child_if_asked();
     let mut arguments = Arguments::parse();
     if arguments.cases.is_empty() {
-        arguments.cases = Case::value_variants().iter().copied().filter(|&case| case != Case::Large).collect();
+        arguments.cases =
+            Choice::value_variants().iter().copied().filter(|&case| case != Choice::File(Case::Large)).collect();
     }
     let target = env::current_exe()?.ancestors().nth(2).context("run this with cargo")?.to_owned();
     let root = path::absolute(arguments.dir.clone().unwrap_or_else(|| target.join("bench")))?;
@@ -97,6 +103,7 @@ fn build_chferry(target: &Path) -> Result<PathBuf> {
 fn write_data(bench: &Bench, arguments: &Arguments) -> Result<()> {
     let mut written = Vec::new();
     for case in &arguments.cases {
+        let Choice::File(case) = case else { continue };
         let (subject, peer) = case.contenders(arguments.rows);
         for input in [Some(subject), peer].into_iter().flatten().map(|contender| contender.input) {
             if !written.contains(&input) {
@@ -120,7 +127,9 @@ fn compare(bench: &Bench, arguments: &Arguments) -> Result<()> {
             }
         }
     }
+    let (rows, sentences): (Vec<_>, Vec<_>) = rows.into_iter().partition(|row| row.starts_with('|'));
     println!("{}\n{}\n", report::HEADER, rows.join("\n"));
+    sentences.iter().for_each(|sentence| println!("{sentence}\n"));
     let (version, cores) = (bench.server.query("SELECT version()")?, thread::available_parallelism()?);
     println!("ClickHouse {version} and the tool share {cores} cores. Rounds: {}.", arguments.rounds);
     println!("Times are medians; memory is the highest seen. A connector's CPU counts as the tool's.");
@@ -128,26 +137,17 @@ fn compare(bench: &Bench, arguments: &Arguments) -> Result<()> {
     Ok(())
 }
 
-fn run_case(bench: &Bench, case: Case, arguments: &Arguments) -> Result<Vec<String>> {
-    let (subject, peer) = case.contenders(arguments.rows);
-    let subject = Some(subject).filter(|subject| !(arguments.peers_only && subject.is_chferry()));
-    let mut both =
-        [subject, peer].map(|contender| contender.map(|contender| Series { contender, samples: Vec::new() }));
-    for round in 1..=arguments.rounds {
-        let mut turns: Vec<_> = both.iter_mut().flatten().collect();
-        // Neither always goes first.
-        if round % 2 == 0 {
-            turns.reverse();
+fn run_case(bench: &Bench, choice: Choice, arguments: &Arguments) -> Result<Vec<String>> {
+    let (name, rows, rounds) = (choice.name(), arguments.rows, arguments.rounds);
+    match choice {
+        Choice::File(case) => {
+            let (subject, peer) = case.contenders(rows);
+            let subject = Some(subject).filter(|subject| !(arguments.peers_only && subject.is_chferry()));
+            let entrant = |contender: Contender| {
+                Entrant::new(contender.name(), contender.input.rows, move || bench.run(&contender))
+            };
+            race(&name, rounds, subject.map(entrant), Vec::from_iter(peer.map(entrant)))
         }
-        for Series { contender, samples } in turns {
-            let sample = bench.run(contender)?;
-            eprintln!("{}, round {round}: {} took {:.3?}", case.name(), contender.name(), sample.tool.wall);
-            samples.push(sample);
-        }
+        Choice::Postgres(case) => case.run(&name, bench, rows, rounds),
     }
-    let [subject, peer] = both.each_ref().map(Option::as_ref);
-    Ok([subject.map(|subject| subject.row(case, peer)), peer.map(|peer| peer.row(case, None))]
-        .into_iter()
-        .flatten()
-        .collect())
 }

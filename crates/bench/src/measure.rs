@@ -58,6 +58,21 @@ pub fn cpu_of_process(pid: u32) -> Result<Duration> {
     Ok(Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
 }
 
+/// The user and system time of a process and its children, living or waited for.
+pub fn cpu_of_family(pid: u32) -> Result<Duration> {
+    const TICK: Duration = Duration::from_millis(10);
+    let (pid, mut ticks) = (pid.to_string(), 0);
+    for process in fs_err::read_dir("/proc")? {
+        let stat = std::fs::read_to_string(process?.path().join("stat")).unwrap_or_default();
+        let Some((start, rest)) = stat.rsplit_once(") ") else { continue };
+        let fields: Vec<_> = rest.split(' ').collect();
+        if start.split(' ').next() == Some(&pid) || fields[1] == pid {
+            ticks += fields[11..15].iter().map(|field| field.parse::<u32>()).sum::<Result<u32, _>>()?;
+        }
+    }
+    Ok(TICK * ticks)
+}
+
 fn name_of(command: &Command) -> String {
     command.get_program().display().to_string()
 }

@@ -1,40 +1,43 @@
 //! The Markdown table.
 
-use crate::cases::{Case, Contender};
 use crate::run::Sample;
 
 pub const HEADER: &str = "\
-| Case | Tool | Rows | Wall, s | Rows/s | Ratio to peer | Tool CPU, s | ClickHouse CPU, s | Later merges, s | Tool peak, MB |
-|---|---|--:|--:|--:|--:|--:|--:|--:|--:|";
+| Case | Tool | Rows | Wall, s | Rows/s | Ratio to peer | Tool CPU, s | ClickHouse CPU, s | Later merges, s | Source CPU, s | Tool peak, MB |
+|---|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|";
 
 /// A contender's samples, one from each round.
 pub struct Series {
-    pub contender: Contender,
+    pub name: String,
+    pub rows: u64,
     pub samples: Vec<Sample>,
 }
 
 impl Series {
     /// A row of the table. The ratio is of rows per second: above 1 is faster than the peer.
-    pub fn row(&self, case: Case, peer: Option<&Series>) -> String {
+    pub fn row(&self, case: &str, peer: Option<&Series>) -> String {
         let ratio = peer.map(|peer| format!("**{:.2}x**", self.rows_per_second() / peer.rows_per_second()));
         let peak_bytes = self.samples.iter().map(|sample| sample.tool.peak_bytes).max().unwrap_or(0);
+        let has_source = self.samples.iter().all(|sample| sample.source_cpu.is_some());
+        let source_cpu = has_source.then(|| self.median_seconds(|sample| sample.source_cpu.unwrap_or_default()));
         let cells = [
-            case.name(),
-            self.contender.name(),
-            with_commas(self.contender.input.rows),
+            case.to_owned(),
+            self.name.clone(),
+            with_commas(self.rows),
             format!("{:.3}", self.median_seconds(|sample| sample.tool.wall)),
             with_commas(self.rows_per_second() as u64),
             ratio.unwrap_or_default(),
             format!("{:.2}", self.median_seconds(|sample| sample.tool.cpu)),
             format!("{:.2}", self.median_seconds(|sample| sample.server_cpu)),
             format!("{:.2}", self.median_seconds(|sample| sample.server_cpu_after)),
+            source_cpu.map(|seconds| format!("{seconds:.2}")).unwrap_or_default(),
             peak_bytes.div_ceil(1_000_000).to_string(),
         ];
         format!("| {} |", cells.join(" | "))
     }
 
     fn rows_per_second(&self) -> f64 {
-        self.contender.input.rows as f64 / self.median_seconds(|sample| sample.tool.wall)
+        self.rows as f64 / self.median_seconds(|sample| sample.tool.wall)
     }
 
     fn median_seconds(&self, of: fn(&Sample) -> std::time::Duration) -> f64 {

@@ -27,6 +27,8 @@ pub struct Sample {
     pub server_cpu: Duration,
     /// ClickHouse's, from then until it was idle: the merges that the tool left it with.
     pub server_cpu_after: Duration,
+    /// Of the server that the tool read from, if there is one.
+    pub source_cpu: Option<Duration>,
 }
 
 impl Bench {
@@ -40,14 +42,28 @@ impl Bench {
         // Nobody is to pay for a cold page cache.
         io::copy(&mut fs_err::File::open(&file)?, &mut io::sink())?;
 
-        let at_start = server.cpu()?;
-        let tool = usage_of(&mut command)?;
-        let at_end = server.cpu()?;
-
+        let sample = self.measure(&mut command, None)?;
         let (loaded, expected) = (server.count_rows()?.saturating_sub(rows_before), contender.input.rows);
         ensure!(loaded == expected, "{} loaded {loaded} rows of {expected}", contender.name());
+        Ok(sample)
+    }
+
+    /// Runs the command, and waits for the merges after it. `source_cpu` tells what a source has used so far.
+    pub fn measure(&self, command: &mut Command, source_cpu: Option<&dyn Fn() -> Result<Duration>>) -> Result<Sample> {
+        let (server, source) = (&self.server, || source_cpu.map(|so_far| so_far()).transpose());
+        let (source_at_start, at_start) = (source()?, server.cpu()?);
+        let tool = usage_of(command)?;
+        let at_end = server.cpu()?;
         server.wait_until_idle()?;
-        Ok(Sample { tool, server_cpu: at_end - at_start, server_cpu_after: server.cpu()? - at_end })
+        let source_cpu = source()?.zip(source_at_start).map(|(end, start)| end.saturating_sub(start));
+        Ok(Sample { tool, server_cpu: at_end - at_start, server_cpu_after: server.cpu()? - at_end, source_cpu })
+    }
+
+    /// `chferry sync` into the benchmark's database, still without a source.
+    pub fn chferry_sync(&self, data_dir: &Path) -> Result<Command> {
+        let mut command = Command::new(self.chferry.as_ref().context("there is no chferry to run")?);
+        command.env("CHFERRY_TO", self.server.url()).args(["sync", "--data-dir"]).arg(data_dir);
+        Ok(command)
     }
 
     /// Does what is not to be timed, and returns what is.
@@ -76,8 +92,7 @@ impl Bench {
     }
 
     fn sync_command(&self, file: &Path, format: Format, mode: Mode, data_dir: &Path) -> Result<Command> {
-        let mut command = Command::new(self.chferry.as_ref().context("there is no chferry to run")?);
-        command.env("CHFERRY_TO", self.server.url()).arg("sync");
+        let mut command = self.chferry_sync(data_dir)?;
         if let Format::Airbyte { .. } = format {
             let mut source = OsString::from("airbyte+exec:");
             source.push(file.with_file_name(airbyte::CONNECTOR));
@@ -85,7 +100,7 @@ impl Bench {
         } else {
             command.arg(file).args(["--into", TABLE]);
         }
-        command.arg("--data-dir").arg(data_dir).args(match mode {
+        command.args(match mode {
             Mode::Default => &[][..],
             Mode::Append => &["--mode", "append"],
             Mode::Dedup => &["--mode", "dedup", "--key", "id"],

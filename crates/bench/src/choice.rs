@@ -1,0 +1,38 @@
+//! The cases of every source, as one list on the command line.
+
+use std::sync::LazyLock;
+
+use clap::ValueEnum;
+use clap::builder::PossibleValue;
+
+use crate::{cases, postgres};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Choice {
+    File(cases::Case),
+    Postgres(postgres::Case),
+}
+
+impl Choice {
+    pub fn name(self) -> String {
+        self.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+    }
+}
+
+impl ValueEnum for Choice {
+    fn value_variants<'a>() -> &'a [Self] {
+        static ALL: LazyLock<Vec<Choice>> = LazyLock::new(|| [all(Choice::File), all(Choice::Postgres)].concat());
+        &ALL
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        match self {
+            Self::File(case) => case.to_possible_value(),
+            Self::Postgres(case) => case.to_possible_value(),
+        }
+    }
+}
+
+fn all<C: ValueEnum>(choice: fn(C) -> Choice) -> Vec<Choice> {
+    C::value_variants().iter().cloned().map(choice).collect()
+}
