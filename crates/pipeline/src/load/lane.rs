@@ -119,8 +119,8 @@ impl Lane {
         self.record.pass.as_ref().is_some_and(|pass| !pass.complete || self.marked)
     }
 
-    pub fn last_pending(&self) -> Option<&Batch> {
-        self.pending.last()
+    pub fn pending(&self) -> &[Batch] {
+        &self.pending
     }
 
     pub fn has_given_rows(&self) -> bool {

@@ -118,6 +118,15 @@ impl<'a> Target<'a> {
         Ok(table)
     }
 
+    /// Creates the table ahead of its first block, if `batches` have rows.
+    pub fn create_for(&mut self, batches: &[Batch]) -> Result<()> {
+        let mut with_rows = batches.iter().filter(|batch| batch.rows > 0);
+        match (&self.table, with_rows.clone().next_back()) {
+            (None, Some(last)) => self.fit(&last.schema.fields, with_rows.next(), false).map(drop),
+            _ => Ok(()),
+        }
+    }
+
     /// Creates or alters the table so that it holds `fields`. When `is_final`, fields that had only nulls get columns.
     fn fit(&mut self, fields: &[Field], first: Option<&Batch>, is_final: bool) -> Result<TableName> {
         let server = &self.writer.server;
@@ -265,11 +274,11 @@ impl<'a> Target<'a> {
         })
     }
 
-    /// Publishes a complete build of `streams`, whose blocks and checkpoint are all in.
+    /// Publishes a complete build of `streams`, whose blocks and checkpoint are all in. The lease has just been verified.
     pub fn publish(&mut self, streams: &[&str], permits: Permits) -> Result<()> {
         let server = &self.writer.server;
         let fields = self.shape.fields();
-        let name = self.plan.name.clone();
+        let (name, verified) = (self.plan.name.clone(), self.table.clone());
         let build = self.build.as_ref().expect("only a build is published");
         let (mark, start, keeps_definition) = (build.plan.mark.clone(), build.start, build.plan.keeps_definition);
         if self.rejects.is_some() || self.plan.rejects.as_ref().is_some_and(|rejects| Companion::Rejects.is(rejects)) {
@@ -291,6 +300,9 @@ impl<'a> Target<'a> {
                 && self.plan.existing.as_ref().and_then(Mark::of).is_some_and(|old| old.mode.has_versions())
             {
                 table::drop_companion(server, &name, Companion::Current)?;
+            }
+            if verified.as_ref() != Some(&staging) {
+                self.writer.verify()?;
             }
             table::publish(self.writer, staging, &name, &mark, permits).explain(|| format!("cannot publish {name}"))?;
             self.adopt(name, false)?;

@@ -17,7 +17,8 @@ pub(crate) struct Permits {
     pub ignore_views: bool,
 }
 
-/// Makes `staging` the table that readers see, in one step, and gets rid of the one before.
+/// Makes `staging` the table that readers see, in one step, and gets rid of the one before. The lease must
+/// have been verified since `staging` was made.
 pub(crate) fn publish(
     writer: &Writer,
     mut staging: TableName,
@@ -44,11 +45,11 @@ pub(crate) fn publish(
                 format!("EXCHANGE TABLES {} AND {}", staging.sql(), table.sql())
             }
         };
-        writer.verify()?;
         server.client.execute(&sql, &server.query_id(), Wait::Briefly).map(|()| live.is_some()).or_else(|error| {
             // A second swap would bring the old rows back. Once this one can no longer happen, the comment tells.
             if error.verdict() == Verdict::Retry {
                 staging = staging::fence(writer, &staging, table)?;
+                writer.verify()?;
             }
             Err(if error.code() == Some(code::TABLE_ALREADY_EXISTS) { taken() } else { error.into() })
         })

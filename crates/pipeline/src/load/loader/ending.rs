@@ -56,8 +56,13 @@ impl Loader<'_> {
             return Ok(());
         }
         let lanes: Vec<_> = (0..self.lanes.len()).filter(|lane| ready.contains(&self.lanes[*lane].target)).collect();
+        self.for_each_table(&ready, |_, target, lanes| {
+            lanes.first().map_or(Ok(()), |lane| target.create_for(lane.pending()))
+        })?;
         self.commit(lanes.clone())?;
         self.courier.drain()?;
+        // A later writer fences off every staging table that exists while the lease is still ours.
+        self.writer.verify()?;
         self.publish(&ready)?;
         if self.spec.follow {
             // After a crash, only a table that is known to be live has its uncovered rows undone.
@@ -69,29 +74,40 @@ impl Loader<'_> {
         Ok(())
     }
 
-    /// Several at a time, since each is a few short waits for the server.
     fn publish(&mut self, ready: &[usize]) -> Result<()> {
-        let permits = self.spec.permits();
+        let (permits, refused) = (self.spec.permits(), Mutex::new(Vec::new()));
+        let published = self.for_each_table(ready, |index, target, lanes| {
+            let refusal = publish_table(target, lanes, permits)?;
+            refused.lock().extend(refusal.map(|refusal| (index, refusal)));
+            Ok(())
+        });
+        self.refused.append(&mut refused.into_inner());
+        published
+    }
+
+    /// Several at a time, since each is a few short waits for the server.
+    fn for_each_table(
+        &mut self,
+        chosen: &[usize],
+        step: impl Fn(usize, &mut Target<'_>, Vec<&mut Lane>) -> Result<()> + Sync,
+    ) -> Result<()> {
         let mut lanes = self.lanes.iter_mut().peekable();
         let tables = self.targets.iter_mut().enumerate().map(|(index, target)| {
             (index, target, Vec::from_iter(std::iter::from_fn(|| lanes.next_if(|lane| lane.target == index))))
         });
-        let mut tables = tables.filter(|(index, ..)| ready.contains(index));
-        let refused = Mutex::new(&mut self.refused);
+        let mut tables = tables.filter(|(index, ..)| chosen.binary_search(index).is_ok());
         let next = |table: &mut Option<_>| {
             *table = tables.next();
             Ok(table.is_some())
         };
-        let workers = NonZeroUsize::new(ready.len().min(PUBLISHERS)).unwrap_or(NonZeroUsize::MIN);
+        let workers = NonZeroUsize::new(chosen.len().min(PUBLISHERS)).unwrap_or(NonZeroUsize::MIN);
         in_order(
             workers,
             || None,
             next,
             |table, _| {
                 let (index, target, lanes) = table.take().expect("just filled");
-                let refusal = publish_table(target, lanes, permits)?;
-                refused.lock().extend(refusal.map(|refusal| (index, refusal)));
-                Ok(())
+                step(index, target, lanes)
             },
         )
     }

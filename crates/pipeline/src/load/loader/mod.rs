@@ -140,7 +140,7 @@ impl<'a> Loader<'a> {
         }
         // Rows of the narrower types go in first, and are widened with the table.
         for other in self.lanes_of(target).collect::<Vec<_>>() {
-            if self.lanes[other].last_pending().is_some_and(|earlier| is_retyped(earlier, &batch)) {
+            if self.lanes[other].pending().last().is_some_and(|earlier| is_retyped(earlier, &batch)) {
                 self.flush(other, 0)?;
             }
         }
