@@ -1,6 +1,7 @@
 //! Real servers for the tests and the benchmark: from conda-forge, on loopback, never as root, never left behind.
 
 mod daemon;
+mod opensearch;
 mod postgres;
 
 use std::io::{Seek, Write};
@@ -10,6 +11,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 
 pub use daemon::{Daemon, Home, free_port};
+pub use opensearch::OpenSearch;
 pub use postgres::Postgres;
 
 /// The folder of a conda-forge package, such as `postgresql=18`. It is installed at the first call on a machine.

@@ -1,6 +1,7 @@
 //! What every source must do. A source joins by implementing [`Subject`] and adding a line at the end of this file.
 
 mod airbyte;
+mod elasticsearch;
 mod files;
 mod postgres;
 
@@ -237,6 +238,7 @@ for_each!([
     a_killed_append_goes_on_and_repeats_nothing,
     a_dropped_sync_keeps_its_table_and_forgets_its_place,
 ] {
+    an_index: (trial::<elasticsearch::Index>()),
     a_file: (trial::<files::JsonLines>()),
     a_connector: (trial::<airbyte::Scripted>()),
     a_postgres_log: (trial::<postgres::Table<true>>()),

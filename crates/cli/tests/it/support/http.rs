@@ -9,8 +9,12 @@ use std::time::{Duration, Instant};
 
 use super::{DEADLINE, wait_until};
 
+type Headers = Vec<(String, String)>;
+
 #[derive(Clone, Default)]
 pub struct Request {
+    /// Empty for POST.
+    pub method: String,
     /// The path and the query string.
     pub target: String,
     pub headers: Vec<(String, String)>,
@@ -40,9 +44,10 @@ impl Request {
         let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port))?;
         stream.set_read_timeout(Some(DEADLINE))?;
         // The old version of the protocol has no chunks, and ends the reply by closing.
-        write_message(&mut stream, &format!("POST {} HTTP/1.0", self.target), &self.headers, &self.body)?;
+        let method = if self.method.is_empty() { "POST" } else { &self.method };
+        write_message(&mut stream, &format!("{method} {} HTTP/1.0", self.target), &self.headers, &self.body)?;
         let mut reader = BufReader::new(stream);
-        let (status, headers) = read_head(&mut reader)?;
+        let ([_, status], headers) = read_head(&mut reader)?;
         let mut body = Vec::new();
         reader.read_to_end(&mut body)?;
         Ok(Reply { status: status.parse().map_err(io::Error::other)?, headers, body })
@@ -65,6 +70,14 @@ pub struct Listener {
 impl Listener {
     /// If `answer` gives nothing, the connection is closed without a word.
     pub fn start(answer: impl Fn(Request) -> Option<Reply> + Send + Sync + 'static) -> Self {
+        Self::start_on(|stream| stream, answer)
+    }
+
+    /// `wrap` puts a layer, such as TLS, on each connection.
+    pub fn start_on<S: Read + Write + Send + 'static>(
+        wrap: impl Fn(TcpStream) -> S + Send + 'static,
+        answer: impl Fn(Request) -> Option<Reply> + Send + Sync + 'static,
+    ) -> Self {
         let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
         let (connections, closed) = (Arc::<AtomicUsize>::default(), Arc::<AtomicBool>::default());
         let port = socket.local_addr().unwrap().port();
@@ -74,8 +87,10 @@ impl Listener {
             for stream in socket.incoming().flatten().take_while(|_| !closed.load(Ordering::SeqCst)) {
                 let (answer, connections) = (answer.clone(), connections.clone());
                 connections.fetch_add(1, Ordering::SeqCst);
+                let _ = stream.set_nodelay(true);
+                let stream = wrap(stream);
                 thread::spawn(move || {
-                    let _ = converse(&stream, &*answer);
+                    let _ = converse(stream, &*answer);
                     connections.fetch_sub(1, Ordering::SeqCst);
                 });
             }
@@ -99,32 +114,32 @@ impl Drop for Listener {
     }
 }
 
-fn converse(mut stream: &TcpStream, answer: &impl Fn(Request) -> Option<Reply>) -> io::Result<()> {
-    stream.set_nodelay(true)?;
+fn converse(stream: impl Read + Write, answer: &impl Fn(Request) -> Option<Reply>) -> io::Result<()> {
     let mut reader = BufReader::new(stream);
     let mut last_reply = None;
     loop {
-        let (target, headers) = read_head(&mut reader)?;
+        let ([method, target], headers) = read_head(&mut reader)?;
         let connection_idle = last_reply.as_ref().map(Instant::elapsed).unwrap_or_default();
         let length = headers.iter().find(|(name, _)| name == "content-length");
         let mut body = vec![0; length.map_or(0, |(_, length)| length.parse().unwrap())];
         reader.read_exact(&mut body)?;
-        let Some(reply) = answer(Request { target, headers, body, connection_idle }) else { return Ok(()) };
-        write_message(&mut stream, &format!("HTTP/1.1 {} Reply", reply.status), &reply.headers, &reply.body)?;
+        let Some(reply) = answer(Request { method, target, headers, body, connection_idle }) else { return Ok(()) };
+        write_message(reader.get_mut(), &format!("HTTP/1.1 {} Reply", reply.status), &reply.headers, &reply.body)?;
         last_reply = Some(Instant::now());
     }
 }
 
-/// The second word of the first line, which is a request's target or a reply's status, and the headers.
-fn read_head(reader: &mut impl BufRead) -> io::Result<(String, Vec<(String, String)>)> {
+/// The first line's first two words, of which the second is a request's target or a reply's status, and the headers.
+fn read_head(reader: &mut impl BufRead) -> io::Result<([String; 2], Headers)> {
     let mut lines = reader.lines();
     let mut next = || lines.next().unwrap_or_else(|| Err(io::ErrorKind::UnexpectedEof.into()));
-    let word = next()?.split(' ').nth(1).unwrap_or_default().to_owned();
+    let line = next()?;
+    let words = [0, 1].map(|place| line.split(' ').nth(place).unwrap_or_default().to_owned());
     let mut headers = Vec::new();
     while let Some((name, value)) = next()?.split_once(':') {
         headers.push((name.to_lowercase(), value.trim().to_owned()));
     }
-    Ok((word, headers))
+    Ok((words, headers))
 }
 
 fn write_message(out: &mut impl Write, start: &str, headers: &[(String, String)], body: &[u8]) -> io::Result<()> {
