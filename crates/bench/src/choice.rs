@@ -5,12 +5,13 @@ use std::sync::LazyLock;
 use clap::ValueEnum;
 use clap::builder::PossibleValue;
 
-use crate::{cases, postgres};
+use crate::{cases, opensearch, postgres};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Choice {
     File(cases::Case),
     Postgres(postgres::Case),
+    OpenSearch(opensearch::Case),
 }
 
 impl Choice {
@@ -21,7 +22,8 @@ impl Choice {
 
 impl ValueEnum for Choice {
     fn value_variants<'a>() -> &'a [Self] {
-        static ALL: LazyLock<Vec<Choice>> = LazyLock::new(|| [all(Choice::File), all(Choice::Postgres)].concat());
+        static ALL: LazyLock<Vec<Choice>> =
+            LazyLock::new(|| [all(Choice::File), all(Choice::Postgres), all(Choice::OpenSearch)].concat());
         &ALL
     }
 
@@ -29,6 +31,7 @@ impl ValueEnum for Choice {
         match self {
             Self::File(case) => case.to_possible_value(),
             Self::Postgres(case) => case.to_possible_value(),
+            Self::OpenSearch(case) => case.to_possible_value(),
         }
     }
 }

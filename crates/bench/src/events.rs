@@ -131,6 +131,15 @@ impl Events {
         Ok(true)
     }
 
+    pub fn lengthen_message(&mut self, bytes: usize) -> io::Result<()> {
+        let [.., message, _, _, _, _, _] = &mut self.cells;
+        while message.text.len() < bytes {
+            message.text.push(b' ');
+            write_sentence(&mut message.text, &mut self.rng)?;
+        }
+        Ok(())
+    }
+
     /// Without a newline.
     pub fn write_json(&self, out: &mut Vec<u8>) {
         for (index, (column, cell)) in COLUMNS.iter().zip(&self.cells).enumerate() {

@@ -9,6 +9,7 @@ mod data;
 mod dlt;
 mod events;
 mod measure;
+mod opensearch;
 mod postgres;
 mod python;
 mod race;
@@ -149,5 +150,6 @@ fn run_case(bench: &Bench, choice: Choice, arguments: &Arguments) -> Result<Vec<
             race(&name, rounds, subject.map(entrant), Vec::from_iter(peer.map(entrant)))
         }
         Choice::Postgres(case) => case.run(&name, bench, rows, rounds),
+        Choice::OpenSearch(case) => case.run(&name, bench, rows, rounds),
     }
 }

@@ -21,7 +21,7 @@ pub const BY_TIME: &str = "MergeTree ORDER BY occurred_at";
 pub const LATEST_BY_ID: &str = "ReplacingMergeTree ORDER BY id";
 
 /// What ClickHouse needs to read ISO timestamps, objects as text, and JSON arrays in CSV.
-const READ_SETTINGS: &str = "date_time_input_format=best_effort&input_format_json_read_objects_as_strings=1\
+pub const READ_SETTINGS: &str = "date_time_input_format=best_effort&input_format_json_read_objects_as_strings=1\
                              &input_format_csv_arrays_as_nested_csv=1&async_insert=0";
 
 pub struct Server {
