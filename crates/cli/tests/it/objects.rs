@@ -64,6 +64,8 @@ fn an_object_that_the_json_type_would_refuse_or_alter_is_rescued((site, mut peop
         r#"{"a.b":1,"a":{"b":2}}"#,
         r#"{"n":123456789012345678901234567890}"#,
         r#"{"s":"\ud83c"}"#,
+        r#"{"n":[9007199254740993,0.5]}"#,
+        r#"{"n":[[true],[1]]}"#,
     ];
     for (id, object) in (4..).zip(odd) {
         people.add(&site, &[&format!(r#"{{"id":{id},"user":{object}}}"#)]);
@@ -88,8 +90,10 @@ fn flattening_gives_each_member_a_column_also_later((site, mut people): (Site, P
     );
 }
 
-fn a_flattened_member_can_be_excluded((site, people): (Site, People)) {
-    site.run(&format!("{} --objects flatten --exclude user.name", people.sync()), 0);
+fn a_flattened_member_can_be_excluded((site, mut people): (Site, People)) {
+    people.add(&site, &[r#"{"id":4,"user":[{"name":"ann"}]}"#]);
+    site.run(&format!("{} --objects flatten --exclude user.name", people.sync()), 3);
+    site.check("SELECT record, reason LIKE '%cannot be flattened%' FROM people__rejects", &["|1"]);
     site.check("SELECT count(), countIf(toString(tuple(*)) LIKE '%ann%') FROM people", &["3|0"]);
 }
 

@@ -56,6 +56,11 @@ impl Rows {
         if first == Some(b'{') && flattens && depth < FLATTEN_DEPTH && scanner.clone().open_object()? {
             return self.push_flattened(FieldId(index), scanner, depth + 1);
         }
+        if matches!(first, Some(b'{' | b'[')) && self.may_hide_excluded(index, scanner)? {
+            let name = &self.slots[index].name;
+            self.row.refusal = Some(format!("a member of `{name}` is excluded, but this value cannot be flattened"));
+            return scanner.value().map(drop);
+        }
         let is_plain = match first {
             Some(b'[') if self.rules.implicit_arrays => slot.column.data_type.array && slot.converter.is_none(),
             _ => !slot.needs_dialect,
@@ -65,6 +70,15 @@ impl Rows {
         }
         self.fill_dialect_cell(index, scanner.value()?);
         Ok(())
+    }
+
+    /// Whether a value that stays whole, such as an array of objects, could carry an excluded member in.
+    fn may_hide_excluded(&self, index: usize, scanner: &Scanner<'_>) -> Result<bool, Invalid> {
+        let slot = &self.slots[index];
+        let is_member = |name: &String| name.strip_prefix(&slot.name).is_some_and(|rest| rest.starts_with('.'));
+        Ok(slot.role != Role::Excluded
+            && self.excluded_members.iter().any(is_member)
+            && scanner.clone().value()?.contains(&b':'))
     }
 
     /// Fills an opened cell from valid JSON.

@@ -52,6 +52,8 @@ pub struct Rows {
     converted: Vec<u8>,
     /// No rule or converter needs the steps in `dialect`.
     is_plain: bool,
+    /// Of flattened objects.
+    excluded_members: Vec<String>,
 }
 
 /// What counts only if the current record becomes a row.
@@ -98,6 +100,7 @@ impl Rows {
             converters: HashMap::new(),
             converted: Vec::new(),
             is_plain: true,
+            excluded_members: Vec::new(),
         };
         rows.begin();
         rows
@@ -138,6 +141,9 @@ impl Rows {
             self.max_rows = FULL_BYTES / blank_row.max(64);
             self.slots.iter_mut().for_each(|slot| slot.set_converter(self.converters.get(&slot.name)));
             self.is_plain = self.converters.is_empty() && !rules.implicit_arrays && rules.objects != Objects::Flatten;
+            let excluded = schema.fields.iter().filter(|field| field.role == Role::Excluded);
+            let members = excluded.filter(|field| rules.objects == Objects::Flatten && field.name.contains('.'));
+            self.excluded_members = members.map(|field| field.name.clone()).collect();
             self.schema = schema;
         }
         for slot in &mut self.slots {

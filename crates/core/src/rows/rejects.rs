@@ -40,7 +40,7 @@ impl Rows {
                 return Some(text.to_vec());
             }
             Record::Text(_) | Record::Withheld => return None,
-            Record::Json(_) if self.excludes_nested_field() => return None,
+            Record::Json(_) if !self.excluded_members.is_empty() => return None,
             Record::Json(text) => self.copy_kept_members(text, &mut members).ok()?,
             Record::Cells(_, cells) | Record::Fields(cells) => {
                 for (name, value) in cells().iter().filter(|(name, _)| !self.is_excluded(name.as_bytes())) {
@@ -71,11 +71,6 @@ impl Rows {
             more = scanner.more(b'}')?;
         }
         scanner.peek().map_or(Ok(()), |_| Err(Invalid::Expected("the end of the record")))
-    }
-
-    fn excludes_nested_field(&self) -> bool {
-        let is_nested = |field: &crate::Field| field.role == Role::Excluded && field.name.contains('.');
-        self.rules.objects == crate::Objects::Flatten && self.schema.fields.iter().any(is_nested)
     }
 
     fn is_excluded(&self, name: &[u8]) -> bool {
