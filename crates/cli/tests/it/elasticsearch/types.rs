@@ -225,3 +225,17 @@ fn a_member_cannot_be_excluded_from_an_object_that_stays_whole() {
     rig.sync("--exclude event.day", 2).says("no such column");
     rig.site.check_tables(&[]);
 }
+
+#[test]
+fn options_shape_a_table_of_logs() {
+    let rig = Rig::new();
+    rig.cluster.create("logs", 1, json!({"@timestamp": "date", "client": "ip", "tags": "keyword"}));
+    let document =
+        json!({"@timestamp": 1_700_000_000_000_u64, "client": "10.0.0.1", "tags": "a", "service": {"name": "web"}});
+    rig.cluster.put("logs", [(1, document)]);
+    let clauses = r#"--order-by service.name,@timestamp --partition-by 'toYYYYMM("@timestamp")'"#;
+    let types = "--type client=Nullable(IPv6) --type tags=Array(Nullable(String)) --type @timestamp=DateTime64(3)";
+    rig.sync(&format!("--objects flatten {clauses} {types}"), 0);
+    rig.site
+        .check("SELECT _partition_id, client, tags, `service.name` FROM logs", &["202311|::ffff:10.0.0.1|['a']|web"]);
+}
