@@ -3,6 +3,7 @@
 //! [`sync`] is the main flow. `plan` decides what happens to each table, `load` turns batches into blocks, `deliver`
 //! gets them to the server, `table` shapes and publishes tables, and `state` holds checkpoints and the lease.
 
+mod check;
 mod deliver;
 pub mod failpoint;
 mod forget;
@@ -19,9 +20,10 @@ mod summary;
 mod sync;
 mod table;
 
+pub use check::{Findings, Problem, check};
 pub use forget::forget;
 pub use preview::{Preview, StreamPreview, TablePreview, preview, preview_streams};
-pub use server::{Destination, check_destination};
+pub use server::Destination;
 pub use spec::{Choices, Mode, SyncId, SyncSpec};
 pub use status::{StreamStatus, SyncStatus, status};
 pub use summary::{StreamSummary, Summary};

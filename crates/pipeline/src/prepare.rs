@@ -8,10 +8,10 @@ use crate::server::Server;
 use crate::state::{Entry, StreamRecord, SyncRecord, SyncState, Writer};
 use crate::table::{self, Companion, Mark, STREAM, has_system_column};
 use crate::{Mode, SyncSpec};
+use chferry_clickhouse::TableInfo;
 use chferry_clickhouse::sql::literal;
-use chferry_clickhouse::{TableInfo, Wait};
 use chferry_core::source::Stream;
-use chferry_core::{Explain, Report, Result};
+use chferry_core::{Report, Result};
 
 /// Plans every table and only then, if none is refused, does what must come before the first row.
 pub(crate) fn prepare(
@@ -27,6 +27,7 @@ pub(crate) fn prepare(
     let (mut plans, named) = plan_tables(server, spec, &writer.store.sync, selection, state, &sync_record, &recovered)?;
     for plan in &mut plans {
         plan.warnings.iter().for_each(|warning| server.context.report(Report::Warning(warning)));
+        plan.rejects.iter().try_for_each(|rejects| table::restore_window(server, rejects))?;
         match (&plan.action, recovered.builds.remove(&plan.name)) {
             (Action::Build(build), Some(staging)) if build.resumes.is_some() => {
                 resume_build(writer, plan, &staging, state)?
@@ -134,14 +135,7 @@ fn resume_build(writer: &Writer, plan: &mut TablePlan, staging: &TableInfo, stat
 
 /// Gives a table of ours back its deduplication window and its view, if it has lost them.
 fn mend_live_table(server: &Server, plan: &TablePlan) -> Result<()> {
-    if plan.existing.as_ref().and_then(Mark::of).is_some()
-        && table::token_window(&plan.definition) == 0
-        && !plan.definition.is_replicated()
-    {
-        let sql =
-            format!("ALTER TABLE {} MODIFY SETTING {} = {}", plan.name.sql(), table::WINDOW_SETTING, table::WINDOW);
-        server.execute(&sql, Wait::Briefly).explain(|| format!("{} has lost its deduplication window", plan.name))?;
-    }
+    plan.existing.iter().try_for_each(|table| table::restore_window(server, table))?;
     if plan.mode.has_versions() {
         table::ensure_current_view(server, &plan.name, &plan.definition, plan.view.as_ref())?;
     }

@@ -170,7 +170,7 @@ fn live_tables(writer: &Writer, state: &SyncState) -> Result<Vec<TableInfo>> {
 }
 
 /// Makes the table refuse this sync's blocks from before this run, and nobody else's rows.
-fn fence(writer: &Writer, table: &TableInfo) -> Result<()> {
+pub(crate) fn fence(writer: &Writer, table: &TableInfo) -> Result<()> {
     let prefix = format!("__fence_{:016x}_", writer.sync_id);
     let earlier =
         table.definition.extras.iter().filter_map(|extra| extra.strip_prefix("CONSTRAINT ")?.split(' ').next());

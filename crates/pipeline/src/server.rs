@@ -11,6 +11,7 @@ use chferry_clickhouse::sql::{list, literal, name};
 use chferry_clickhouse::{Address, Client, ServerError, TableDefinition, TableInfo, TableName, Verdict, Wait, code};
 use chferry_core::{Context, Error, Explain, Report, Result, Stop};
 
+#[derive(Clone)]
 pub struct Destination {
     pub address: Address,
     /// What users call it. It must stay the same from run to run, since it also names the outbox.
@@ -18,11 +19,6 @@ pub struct Destination {
     pub data_dir: PathBuf,
     /// Called when no answer comes, to start an embedded engine again.
     pub revive: Option<Arc<dyn Fn() + Send + Sync>>,
-}
-
-/// Logs in, and gives the server's version if chferry can work with it.
-pub fn check_destination(destination: &Destination, context: &Context) -> Result<String> {
-    Ok(Server::connect(destination, context, false)?.client.version().to_owned())
 }
 
 pub(crate) struct Server {
@@ -33,6 +29,8 @@ pub(crate) struct Server {
     follows: bool,
     /// Once requested, nothing is retried.
     pub abandon: Stop,
+    /// Blocks below this size may go through the server's queue.
+    pub queues_below: u64,
     query_prefix: OnceLock<String>,
     queries: AtomicU64,
 }
@@ -68,9 +66,20 @@ impl Server {
             revive: destination.revive.clone(),
             follows,
             abandon: Stop::default(),
+            queues_below: 0,
             query_prefix: OnceLock::new(),
             queries: AtomicU64::new(0),
         })
+    }
+
+    /// Before 26.2 the queue does not deduplicate by default, or under materialized views, so it is not used.
+    pub fn queueing_below(mut self, size: Option<u64>) -> Self {
+        if self.client.is_at_least(26, 2) {
+            self.queues_below = size.unwrap_or(0);
+        } else if size.is_some() {
+            self.context.report(Report::Warning("--async-below needs ClickHouse 26.2 or later, so it is not used"));
+        }
+        self
     }
 
     /// From now on every query's id starts with `prefix`, so that a later writer can kill what is left of us.

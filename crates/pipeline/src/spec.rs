@@ -56,6 +56,9 @@ pub struct SyncSpec {
     /// The longest that a change waits before it is sent [default: 800ms]
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, help_heading = PACE)]
     pub flush_every: Option<Duration>,
+    /// Let ClickHouse join blocks below this size with other writers' (26.2 or later, unpartitioned tables)
+    #[arg(long, value_name = "SIZE", value_parser = parse_bytes, help_heading = PACE)]
+    pub async_below: Option<u64>,
 }
 
 /// With the source's address, what tells one sync from another.
@@ -181,8 +184,11 @@ fn parse_objects(text: &str) -> Result<Objects, &'static str> {
     serde_json::from_value(text.into()).map_err(|_| "write string, json or flatten")
 }
 
+fn parse_bytes(text: &str) -> Result<u64, &'static str> {
+    parse_size::Config::new().with_binary().parse_size(text).map_err(|_| "write a size such as 512MB or 2GB")
+}
+
 fn parse_memory(text: &str) -> Result<usize, String> {
-    let bytes =
-        parse_size::Config::new().with_binary().parse_size(text).map_err(|_| "write a size such as 512MB or 2GB")?;
+    let bytes = parse_bytes(text)?;
     usize::try_from(bytes).ok().filter(|bytes| *bytes >= 16 << 20).ok_or_else(|| "the least budget is 16MB".into())
 }

@@ -29,7 +29,7 @@ fn run(source: &mut dyn Source, spec: &SyncSpec, destination: &Destination, cont
     let started = Instant::now();
     let identity = Identity::new(&spec.id, &source.address(), destination)?;
     let outbox = Outbox::open(&destination.data_dir, &destination.label, &identity.name)?;
-    let server = Server::connect(destination, context, spec.follow)?;
+    let server = Server::connect(destination, context, spec.follow)?.queueing_below(spec.async_below);
     let known = identity.store().read(&server)?;
     let (discovered, selection, sync_record) = survey(source, spec, &identity, &known, destination, context)
         .inspect_err(|refusal| {

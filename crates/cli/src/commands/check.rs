@@ -1,10 +1,9 @@
 //! `chferry check`.
 
 use clap::Args;
-use serde_json::json;
 
-use chferry_core::{Error, Result};
-use chferry_pipeline::check_destination;
+use chferry_core::Result;
+use chferry_pipeline::{Findings, Mode};
 
 use super::Call;
 use crate::args::JsonFlag;
@@ -13,16 +12,24 @@ use crate::sources::{SOURCE_HELP, SourceOptions};
 use crate::terminal::text;
 
 pub const AFTER_HELP: &str = "\
-It writes nothing, so it does not prove the right to create or fill tables.
+It rehearses on scratch tables, which it removes, and changes no other table. The exit status is 1 if something must be
+fixed.
 
 Examples:
-  chferry check --to https://loader@clickhouse.example
+  chferry check --to https://loader@clickhouse.example --into raw
+  chferry check orders.csv --into shop.orders --mode append
   chferry check airbyte:source-faker --config faker.json";
 
 #[derive(Args)]
 pub struct Check {
     #[arg(help = SOURCE_HELP)]
     source: Option<String>,
+    /// Where tables would land [default: the URL's database]
+    #[arg(long, value_name = "DB[.TABLE]")]
+    into: Option<String>,
+    /// The mode to rehearse [default: all]
+    #[arg(long)]
+    mode: Option<Mode>,
     #[command(flatten)]
     pub output: JsonFlag,
     #[command(flatten)]
@@ -37,26 +44,29 @@ impl Check {
             None => self.options.refuse_without_source().map(|()| None)?,
         };
         let destination = call.open(&target)?;
-        let version = check_destination(&destination, &call.context)?;
-        let mut words = format!("ok: logged in to {}, version {version}\n", destination.label);
-
-        if let Some(source) = &mut source {
-            call.signals.leave_to_work();
-            if let Err(problem) = source.check(&call.context) {
-                call.terminal.note(words.trim_end());
-                return Err(finding(&problem));
-            }
-            words += &format!("ok: {} can be read\n", text::line(&source.address()));
-        }
-        let source = source.map(|source| source.address());
-        call.terminal
-            .answer(&json!({"destination": destination.label, "version": version, "source": source}), || words)?;
-        Ok(Exit::Done)
+        call.signals.leave_to_work();
+        let source = source.as_mut().map(|source| &mut **source as _);
+        let findings = chferry_pipeline::check(source, self.into.as_deref(), self.mode, &destination, &call.context)?;
+        call.terminal.answer(&findings, || describe(&findings))?;
+        Ok(if findings.must_be_fixed() { Exit::Failed } else { Exit::Done })
     }
 }
 
-/// Whatever the source objects to is what the check was asked to find, and so not a wrong call.
-fn finding(problem: &Error) -> Error {
-    let error = problem.causes().iter().fold(Error::new(problem.message()), Error::with_cause);
-    problem.hint().into_iter().fold(error, Error::with_hint)
+/// The grants come last and stand alone, to be pasted.
+fn describe(findings: &Findings) -> String {
+    let modes = Vec::from_iter(findings.modes.iter().map(Mode::to_string)).join(", ");
+    let mut lines = vec![format!("ok: logged in to {}, version {}", findings.destination, findings.version)];
+    lines.extend(findings.source.iter().map(|source| format!("ok: {} can be read", text::line(source))));
+    lines
+        .extend(findings.rehearsed.iter().map(|database| format!("ok: rehearsed {modes} in {}", text::line(database))));
+    lines.extend(findings.notes.iter().map(|note| format!("note: {}", text::line(note))));
+    for problem in &findings.problems {
+        lines.push(format!("fix: {}", problem.message));
+        lines.extend(problem.cure.iter().map(|cure| format!("  {cure}")));
+    }
+    if !findings.grants.is_empty() {
+        lines.push(format!("fix: the user lacks rights for {modes}; run this as an administrator, and check again\n"));
+        lines.extend_from_slice(&findings.grants);
+    }
+    lines.join("\n") + "\n"
 }

@@ -8,16 +8,18 @@
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::io::Read;
+use std::time::Instant;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use chferry_clickhouse::Block;
+use chferry_clickhouse::{Block, TableName};
 use chferry_core::{Error, Explain, Result};
 
 use super::gate::Gate;
 use super::{Commit, Outbox, Removal, Waybill, ship};
 use crate::failpoint::Failpoint;
 use crate::state::{BatchId, StateRow, Writer};
+use crate::table::{has_lost_window, restore_window};
 
 /// Large blocks are held back by memory first; this many keep small ones from waiting on each other's disk syncs.
 const SENDERS: usize = 4;
@@ -28,6 +30,7 @@ pub(crate) struct Courier<'a> {
     writer: &'a Writer,
     outbox: &'a Outbox,
     pub gate: Gate,
+    windows_seen: Mutex<HashMap<TableName, Instant>>,
     memory_limit: u64,
     queues: Mutex<Queues>,
     changed: Condvar,
@@ -82,6 +85,7 @@ impl<'a> Courier<'a> {
             writer,
             outbox,
             gate: Gate::default(),
+            windows_seen: Mutex::default(),
             memory_limit: memory_limit as u64,
             queues: Mutex::default(),
             changed: Condvar::new(),
@@ -127,6 +131,18 @@ impl<'a> Courier<'a> {
     /// As [`Self::drain_blocks`], and until every checkpoint is stored.
     pub fn drain(&self) -> Result<()> {
         self.wait_until(|queues| queues.unacknowledged_direct.is_empty() && queues.open_checkpoints == 0).map(drop)
+    }
+
+    /// Looks, at most once in a lease's time, whether the table has lost its deduplication window, and gives it back.
+    pub fn keep_window(&self, table: &TableName) -> Result<()> {
+        let (server, now) = (&self.writer.server, Instant::now());
+        if now - *self.windows_seen.lock().entry(table.clone()).or_insert(now) < self.writer.lease_duration() {
+            return Ok(());
+        }
+        self.windows_seen.lock().insert(table.clone(), now);
+        let Some(table) = server.table(table)?.filter(has_lost_window) else { return Ok(()) };
+        self.drain()?;
+        restore_window(server, &table)
     }
 
     /// Whether a checkpoint is still on its way; an error if the courier has failed.

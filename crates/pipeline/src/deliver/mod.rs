@@ -26,6 +26,9 @@ pub(crate) struct Waybill {
     /// As in [`chferry_clickhouse::Insert`].
     #[serde(default)]
     pub null_is_default: bool,
+    /// It goes through the server's queue. So must a repeat, since the queue may keep its tokens apart.
+    #[serde(default)]
+    pub queued: bool,
     /// In a dedup table a repeat does no harm, and a count proves nothing.
     pub repeatable: bool,
     /// The number of the table's latest part before this block, if known: it tells whether the token has expired.

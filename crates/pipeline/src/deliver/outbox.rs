@@ -211,6 +211,7 @@ mod tests {
             size: 5,
             partitioned: false,
             null_is_default: false,
+            queued: false,
             repeatable: false,
             parts_before: None,
             sealed_at: 0,

@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use chferry_clickhouse::sql::literal;
-use chferry_clickhouse::{Insert, TableDefinition, TableInfo, TableName, Verdict, Wait};
+use chferry_clickhouse::{Client, Insert, TableDefinition, TableInfo, TableName, Verdict, Wait};
 use chferry_core::{Error, Explain, Report, Result};
 
 use super::{Waybill, gate, now_ms};
@@ -61,7 +61,9 @@ impl Shipment<'_> {
     fn insert(&self, table: &TableName, token: &str) -> Result<(), Failure> {
         let Waybill { ref columns, partitioned, null_is_default, size, .. } = *self.waybill;
         let insert = Insert { table, columns, partitioned, null_is_default, token, query_id: &self.token, size };
-        Ok(self.writer.server.client.insert(&insert, &mut (self.bytes)()?)?)
+        let send =
+            if self.waybill.queued && *table == self.waybill.table { Client::insert_queued } else { Client::insert };
+        Ok(send(&self.writer.server.client, &insert, &mut (self.bytes)()?)?)
     }
 
     /// Finds out by looking what became of the block, and sends what is missing.

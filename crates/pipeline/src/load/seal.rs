@@ -145,9 +145,14 @@ impl Sealer<'_, '_> {
 
     /// `make` gets the block's `__batch`.
     fn send(&mut self, table: TableName, make: impl FnOnce(&mut Self, u128) -> Block) -> Result<()> {
+        self.courier.keep_window(&table)?;
         let batch = self.writer.next_batch();
         let block = make(self, batch.value(self.writer.sync_id));
         let is_rows = self.target.table() == Some(&table);
+        // A build has one writer, and in a partitioned table the server's queue has lost rows.
+        let definition = &self.target.plan.definition;
+        let can_queue =
+            !(self.target.is_building() || definition.is_partitioned()) && table::token_window(definition) > 0;
         let waybill = Waybill {
             batch,
             columns: block.columns().to_vec(),
@@ -155,6 +160,7 @@ impl Sealer<'_, '_> {
             size: block.size(),
             partitioned: is_rows && self.target.plan.definition.is_partitioned(),
             null_is_default: is_rows && self.target.has_server_defaults,
+            queued: is_rows && can_queue && block.size() < self.writer.server.queues_below,
             repeatable: is_rows && self.target.plan.mode == Mode::Dedup,
             parts_before: self.courier.gate.latest_part(&table),
             sealed_at: now_ms(),

@@ -61,7 +61,14 @@ impl Identity {
         Store::new(if self.database.contains(NAMESPACE) { &self.url_database } else { &self.database }, &self.name)
     }
 
-    fn table_of(&self, stream: &Stream) -> TableName {
+    /// The table that `--into` names, if it is the same for every stream.
+    pub fn only_table(&self) -> Option<TableName> {
+        let table =
+            self.table.as_ref().filter(|table| !(table.contains(NAMESPACE) || self.database.contains(NAMESPACE)));
+        table.map(|table| TableName::new(&self.database, naming::table_name(table)))
+    }
+
+    pub fn table_of(&self, stream: &Stream) -> TableName {
         let namespace = stream.namespace.as_deref().unwrap_or_default();
         let fill =
             |text: &str| text.replace(NAMESPACE, if namespace.is_empty() { &self.url_database } else { namespace });

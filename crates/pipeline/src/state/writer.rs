@@ -9,7 +9,7 @@ use chferry_core::{Error, Explain, Report, Result, Stop};
 
 use super::{BatchId, Entry, Lease, StateRow, Store, SyncState};
 use crate::server::Server;
-use crate::table::WINDOW;
+use crate::table::{WINDOW, restore_window};
 
 /// A run that holds the lease. Holding it is never enough for safety, since a process can be paused at any moment:
 /// the next writer also fences this one off.
@@ -49,6 +49,8 @@ impl Writer {
         if state.lease.is_none() {
             store.create(&server)?;
         }
+        // Without its window, rivals could both win.
+        server.table(&store.table)?.map_or(Ok(()), |table| restore_window(&server, &table))?;
         let last = state.lease.as_ref().map(|(lease, ..)| lease.clone());
         let mut epoch = state.lease.as_ref().map_or(0, |(_, epoch, _)| *epoch);
         let unclean = last.as_ref().is_some_and(|last| !last.clean);
@@ -96,7 +98,7 @@ impl Writer {
 
     /// Runs `work`, renewing the lease meanwhile.
     pub fn holding<T>(&self, work: impl FnOnce() -> T) -> T {
-        let (done, lasts) = (Stop::default(), Duration::from_millis(self.lease.lock().lasts_ms as u64));
+        let (done, lasts) = (Stop::default(), self.lease_duration());
         std::thread::scope(|scope| {
             scope.spawn(|| {
                 // A failed renewal is left to the next: if the server is away, nobody else can claim either.
@@ -134,6 +136,10 @@ impl Writer {
 
     fn is_lost(&self) -> bool {
         self.lost.load(Ordering::Relaxed)
+    }
+
+    pub fn lease_duration(&self) -> Duration {
+        Duration::from_millis(self.lease.lock().lasts_ms as u64)
     }
 
     pub fn must_fence(&self) -> bool {
