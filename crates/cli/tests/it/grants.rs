@@ -37,7 +37,7 @@ fn users(lists: &[Vec<Right>]) -> Vec<User> {
     let entries = lists.iter().enumerate().map(|(index, rights)| {
         // A user with no grants at all would have every right.
         let grants = rights.iter().map(|(privilege, on)| format!("<query>GRANT {privilege} ON {on}</query>"));
-        let grants = format!("<query>GRANT SELECT ON system.one</query>{}", grants.collect::<String>());
+        let grants = format!("<query>GRANT SHOW TABLES ON elsewhere.*</query>{}", grants.collect::<String>());
         let entry = "<password>secret</password><default_database>default</default_database>";
         format!("<{{db}}>{entry}<grants>{grants}</grants></{{db}}>").replace("{db}", &format!("user_{index}"))
     });
@@ -145,7 +145,7 @@ fn a_server_that_cannot_list_missing_rights_gets_all_of_them_and_no_leftovers() 
     let users = users(&[without("DROP TABLE"), without("ALTER DELETE"), rights.clone()]);
     for (user, (status, grants)) in users.iter().zip([(1, &rights[..]), (1, &rights), (0, &[])]) {
         let is_unknown = |sql: &str| sql.starts_with("CHECK GRANT").then_some(Fault::ExceptionHeader(62));
-        let refused = user.feed.proxy().spoil(move |request| is_unknown(&request.sql()));
+        let refused = user.feed.proxy().spoil(move |request| is_unknown(request.sql()));
         assert_eq!(user.check("", status), grants);
         assert_eq!(refused.try_iter().count(), 1);
         user.check_tables(&[]);

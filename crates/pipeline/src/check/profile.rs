@@ -8,6 +8,7 @@ use chferry_core::Result;
 use super::{Problem, ask};
 use crate::server::Server;
 
+const SETTING_CONSTRAINT_VIOLATION: u32 = 452;
 /// Each of these settings stops every sync unless it has this value.
 const WRITING: [(&str, &str); 2] = [("readonly", "0"), ("allow_ddl", "1")];
 
@@ -27,7 +28,11 @@ pub(super) fn problems(server: &Server) -> Result<Vec<Problem>> {
         return Ok(problems);
     }
     for (setting, value) in BTreeSet::from_iter(server.client.pinned_settings()) {
-        if let Err(refusal) = ask(server, &format!("SELECT 1 SETTINGS {setting} = {}", literal(value)))? {
+        let spelled = if value.parse::<u64>().is_ok() { value.into() } else { literal(value) };
+        // Not a SELECT: the native transport makes that a subquery, whose settings the server clamps in silence.
+        let answer = ask(server, &format!("EXISTS TABLE system.one SETTINGS {setting} = {spelled}"))?;
+        // Settings are judged first, so it does not matter whether the user may see that table.
+        if let Some(refusal) = answer.err().filter(|error| error.code() == Some(SETTING_CONSTRAINT_VIOLATION)) {
             problems.push(Problem {
                 message: format!("the user's profile forbids {setting} = {value}: {refusal}"),
                 cure: Some(format!("remove the constraint on {setting} from that profile")),

@@ -34,6 +34,7 @@
         <password>rigid-password</password>
         <profile>rigid</profile>
         <default_database>default</default_database>
+        <grants><query>GRANT SHOW TABLES ON elsewhere.*</query></grants>
     </rigid>
     <reader>
         <password>reader-password</password>
