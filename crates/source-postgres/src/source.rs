@@ -11,7 +11,7 @@ use chferry_core::{Context, Error, Report, Result};
 
 use crate::catalog::{Catalog, Table};
 use crate::client::{Connection, Connector, Settings};
-use crate::fault::{Fault, Halt, Outcome};
+use crate::fault::{self, Fault, Halt, Outcome};
 use crate::log::{self, Feed, Names};
 use crate::session::Session;
 use crate::{newcomers, queries};
@@ -85,8 +85,11 @@ impl Source for PostgresSource {
 
     fn discover(&mut self, context: &Context) -> Result<Vec<Stream>> {
         self.feed = None;
-        let (connection, tables) = self.tables(context)?;
-        self.idle = Some(connection);
+        let (is_under_way, mut tables) = (self.has_new_streams(), Vec::new());
+        let mut attempt =
+            || self.tables(context).map(|(connection, found)| (self.idle, tables) = (Some(connection), found));
+        // A first attempt may have a wrong address, but a sync that has been following waits for its server.
+        if is_under_way { fault::persist(&Halt::new(&context.stop), context, true, || 0, attempt) } else { attempt() }?;
         Ok(tables.iter().map(Table::stream).collect())
     }
 
