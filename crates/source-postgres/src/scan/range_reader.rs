@@ -20,6 +20,11 @@ const BY_INDEX: &str = "SET LOCAL enable_sort = off; SET LOCAL max_parallel_work
 const BY_PAGES: &str = "SET LOCAL enable_indexscan = off; SET LOCAL enable_bitmapscan = off; \
     SET LOCAL max_parallel_workers_per_gather = 0;";
 
+/// Postgres takes a kilobyte for each cell that it sends, and frees them after each row. With many cells, glibc then
+/// hands that memory back and faults it in again, which doubles the cost, unless it has once freed a larger piece.
+const KEEP_HEAP: &str = "SELECT octet_length(repeat(repeat(' ', 1024), 4096));";
+const MANY_COLUMNS: usize = 50;
+
 /// Each range has a transaction of its own, so that no lock is held for longer than it takes.
 pub(super) fn read(
     session: &Session<'_>,
@@ -98,8 +103,9 @@ fn statements(task: &Task<'_>, columns: &[&Column], snapshot: &str) -> (String, 
         select += &format!(" ORDER BY {key}");
     }
     let planning = if job.is_selective { "" } else { planning };
+    let keep_heap = if columns.len() >= MANY_COLUMNS { KEEP_HEAP } else { "" };
     let opening = format!(
-        "{BEGIN_SNAPSHOT}; SET TRANSACTION SNAPSHOT {}; {planning} SELECT FROM {from} LIMIT 0; \
+        "{BEGIN_SNAPSHOT}; SET TRANSACTION SNAPSHOT {}; {planning} {keep_heap} SELECT FROM {from} LIMIT 0; \
          SELECT {}::regclass::oid = {} AND {NOTHING_IS_REWRITTEN}",
         literal(snapshot),
         literal(&named.0),
