@@ -11,6 +11,10 @@ use crate::race::{Entrant, race};
 use crate::run::Bench;
 use rig::{Rig, Tool};
 
+/// Nobody is to pay for a cold cache.
+const WARM_UP: &str =
+    "CREATE EXTENSION pg_prewarm; SELECT sum(pg_prewarm(oid)) FROM pg_class WHERE relkind IN ('r', 't', 'i')";
+
 /// The sizes are those of the default `--rows`, and scale with it.
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Case {
@@ -64,7 +68,7 @@ impl Case {
             Self::Latency if bench.chferry.is_none() => return Ok(Vec::new()),
             Self::Latency => return Ok(vec![format!("{name}: {}", latency::measure(rig, rows.div_ceil(1600))?)]),
         };
-        rig.sql(&format!("{}; VACUUM (FREEZE, ANALYZE); CHECKPOINT", work.fill))?;
+        rig.sql(&format!("{}; VACUUM (FREEZE, ANALYZE); CHECKPOINT; {WARM_UP}", work.fill))?;
         let entrant = |tool: Tool| Entrant::new(tool.name(), work.rows, move || rig.run(tool, work));
         let mut peers = match self {
             Self::ToastMany | Self::Transaction => Vec::new(),
