@@ -57,6 +57,33 @@ fn columns_change_between_runs(mode: &str) {
     }
 }
 
+fn a_long_value_survives_changes_of_its_column(mode: &str) {
+    let pair = Pair::new(&format!(
+        "CREATE TABLE t (id int PRIMARY KEY, n int, body text); ALTER TABLE t ALTER body SET STORAGE EXTERNAL;
+         INSERT INTO t SELECT id, 0, {} FROM generate_series(1, 3) id",
+        long_text("id", 3000)
+    ));
+    pair.sync(mode, 0);
+    let touch = "UPDATE t SET n = n + 1; UPDATE t SET id = id + 10 WHERE id % 10 = 1";
+    for (change, columns) in [
+        ("ALTER TABLE t RENAME body TO long".into(), "long"),
+        ("ALTER TABLE t ALTER long TYPE varchar".into(), "long"),
+        (
+            format!(
+                "ALTER TABLE t ADD more text, ALTER more SET STORAGE EXTERNAL; UPDATE t SET more = {}",
+                long_text("-id", 3000)
+            ),
+            "long, more",
+        ),
+        ("ALTER TABLE t DROP long".into(), "more"),
+    ] {
+        println!("{change}");
+        pair.source.sql(&format!("{touch}; {change}; {touch}"));
+        pair.sync("", 0);
+        pair.check_equal("t", &format!("id, n, {columns}"));
+    }
+}
+
 fn a_new_table_gets_its_own_snapshot_while_it_is_written(mode: &str) {
     let pair = Pair::new(TABLE);
     let mut running = pair.follow(mode);
@@ -106,6 +133,7 @@ fn a_table_that_is_left_out_or_made_anew_is_read_again(mode: &str) {
 in_both_modes!([
     columns_change_while_following,
     columns_change_between_runs,
+    a_long_value_survives_changes_of_its_column,
     a_new_table_gets_its_own_snapshot_while_it_is_written,
     a_table_that_is_left_out_or_made_anew_is_read_again,
 ]);

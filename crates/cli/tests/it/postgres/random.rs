@@ -9,7 +9,7 @@ use chferry_services::answer_of;
 use fastrand::Rng;
 
 use super::pair::{Pair, in_both_modes, long_text, private};
-use crate::support::{Call, Running, Server, Site, seeded, wait_until};
+use crate::support::{Running, Server, Site, seeded, wait_until};
 
 /// Few keys, so that changes meet.
 const HOT_KEYS: u32 = 40;
@@ -22,6 +22,9 @@ enum Blow {
     CrashPostgres,
     RestartPostgres,
     KillClickHouse,
+    /// Each of these begins a snapshot, which the next blow may hit.
+    Resync,
+    AddColumn,
 }
 
 /// Runs `work` while `write` is repeated in as many threads, each with its own random numbers.
@@ -48,8 +51,10 @@ fn beside_writers(random: &mut Rng, writers: usize, write: impl Fn(&mut Rng) + S
 
 /// Kills the first snapshot three times, and then deals every blow to a sync that follows. `table` is the largest.
 fn torment(pair: &Pair, options: &str, table: &str, random: &mut Rng) -> Running {
-    let call =
-        || -> Call { pair.call_sync(&format!("{options} --follow --memory 16MB --flush-every 100ms")).short_lease() };
+    let call_with = |more: &str| {
+        pair.call_sync(&format!("{options} --follow --memory 16MB --flush-every 100ms {more}")).short_lease()
+    };
+    let call = || call_with("");
     for failpoint in [Failpoint::AfterCheckpoint, Failpoint::AfterInsert, Failpoint::BeforeSwap] {
         call()
             .killed_at(failpoint, if failpoint == Failpoint::BeforeSwap { 1 } else { random.u32(2..4) })
@@ -58,18 +63,21 @@ fn torment(pair: &Pair, options: &str, table: &str, random: &mut Rng) -> Running
     }
     let mut running = call().start();
     let mut blows = [Blow::Kill, Blow::Kill, Blow::Kill, Blow::LoseOutbox, Blow::LoseOutbox].to_vec();
-    blows.extend([Blow::CrashPostgres, Blow::RestartPostgres, Blow::KillClickHouse]);
+    blows.extend([Blow::CrashPostgres, Blow::RestartPostgres, Blow::KillClickHouse, Blow::Resync, Blow::AddColumn]);
     random.shuffle(&mut blows);
     for blow in blows {
         let latest = || pair.try_rows(&format!("SELECT max(__version) FROM {table}")).ok();
-        let before = latest();
-        wait_until("changes arrive", || {
-            // Its lease is short, so it may rightly give up while ClickHouse is away or the machine is busy.
-            if running.has_ended() {
-                std::mem::replace(&mut running, call().start()).wait().exited(1).says("lease");
-            }
-            latest().is_some_and(|latest| Some(latest) != before)
-        });
+        // The first to arrive may be an INSERT that has outlived the run before.
+        for _ in 0..2 {
+            let before = latest();
+            wait_until("changes arrive", || {
+                // Its lease is short, so it may rightly give up while ClickHouse is away or the machine is busy.
+                if running.has_ended() {
+                    std::mem::replace(&mut running, call().start()).wait().exited(1).says("lease");
+                }
+                latest().is_some_and(|latest| Some(latest) != before)
+            });
+        }
         thread::sleep(Duration::from_millis(random.u64(..150)));
         println!("{blow:?}");
         let postgres = &pair.source.server;
@@ -81,6 +89,14 @@ fn torment(pair: &Pair, options: &str, table: &str, random: &mut Rng) -> Running
                 }
                 running = call().start();
             }
+            Blow::Resync => {
+                running.end_with(libc::SIGKILL);
+                call_with(&format!("--resync={table}")).killed_at(Failpoint::AfterCheckpoint, random.u32(1..6)).run();
+                running = call().start();
+            }
+            Blow::AddColumn => wait_until("the column is added", || {
+                pair.source.try_rows(&format!("ALTER TABLE {table} ADD tier int NOT NULL DEFAULT 7")).is_ok()
+            }),
             Blow::CrashPostgres => {
                 postgres.crash();
                 postgres.revive().unwrap();
@@ -142,7 +158,7 @@ fn random_changes_end_equal(mode: &str) {
     };
     beside_writers(&mut seeded(mode), 3, write, |random| drop(torment(&pair, mode, "kept", random)));
     pair.sync("", 0);
-    for (table, columns) in [("kept", "id, n, body"), ("emptied", "id, n, body"), ("ledger", "id")] {
+    for (table, columns) in [("kept", "id, n, body, tier"), ("emptied", "id, n, body"), ("ledger", "id")] {
         pair.check_equal(table, columns);
         if mode.ends_with("history") {
             check_no_change_twice(&pair, table, "id");
@@ -150,7 +166,7 @@ fn random_changes_end_equal(mode: &str) {
     }
     if mode.ends_with("history") {
         pair.check("SELECT id FROM ledger WHERE __op = 'c' GROUP BY id HAVING count() > 1", &[]);
-        pair.check("SELECT arraySort(groupUniqArray(toString(__op))) FROM kept", &["['c','d','r','u']"]);
+        pair.check("SELECT arraySort(groupUniqArray(toString(__op))) FROM kept", &["['c','d','r','t','u']"]);
     }
     pair.check_no_staging();
     pair.source.check_holds(1, 1);
@@ -172,7 +188,7 @@ fn pgbench_ends_equal(mode: &str) {
     beside_writers(&mut seeded(mode), 1, write, |random| drop(torment(&pair, mode, "pgbench_accounts", random)));
     pair.sync("", 0);
     for (table, columns) in [
-        ("accounts", "aid, bid, abalance, filler"),
+        ("accounts", "aid, bid, abalance, filler, tier"),
         ("branches", "bid, bbalance, filler"),
         ("tellers", "tid, bid, tbalance"),
         ("history", "id, tid, aid, delta"),

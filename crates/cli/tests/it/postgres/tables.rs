@@ -104,6 +104,16 @@ fn what_has_no_log_is_read_when_it_is_named() {
 }
 
 #[test]
+fn the_widest_table_arrives_whole() {
+    let columns: String = (1..1600).map(|index| format!(", c{index} int2 DEFAULT {index}")).collect();
+    let pair = Pair::new(&format!("CREATE TABLE t (id int PRIMARY KEY{columns}); INSERT INTO t VALUES (1)"));
+    pair.sync("--mode dedup", 0);
+    pair.source.sql("INSERT INTO t VALUES (2)");
+    pair.sync("", 0);
+    pair.check_equal("t", "*");
+}
+
+#[test]
 fn several_tables_can_share_one() {
     let pair = Pair::new(
         "CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (id int PRIMARY KEY); INSERT INTO a VALUES (1); INSERT INTO b VALUES (1)",
