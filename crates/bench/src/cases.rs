@@ -23,6 +23,8 @@ pub enum Case {
     Append,
     /// JSON Lines in dedup mode, beside JSONEachRow into a ReplacingMergeTree
     Dedup,
+    /// JSON Lines over the native protocol, beside the same over HTTP
+    Native,
     /// 1,000 rows
     Small,
     /// An Airbyte connector with 500 interleaved streams, for memory
@@ -55,6 +57,8 @@ pub enum Mode {
     Default,
     Append,
     Dedup,
+    /// The default mode, over the native protocol.
+    Native,
 }
 
 impl Case {
@@ -76,6 +80,7 @@ impl Case {
                 load(Tool::Chferry(Mode::Dedup), JsonLines, rows),
                 Some(load(Tool::Curl { engine: LATEST_BY_ID }, JsonLines, rows)),
             ),
+            Self::Native => (load(Tool::Chferry(Mode::Native), JsonLines, rows), Some(load(chferry, JsonLines, rows))),
             Self::Small => same_file(JsonLines, SMALL_ROWS),
             Self::Streams => (load(chferry, Airbyte { streams: 500 }, rows), None),
             Self::Large => (load(chferry, JsonLines, rows * 10), None),
@@ -87,6 +92,7 @@ impl Case {
 impl Contender {
     pub fn name(&self) -> String {
         match self.tool {
+            Tool::Chferry(Mode::Native) => "chferry, native".to_owned(),
             Tool::Chferry(_) => "chferry".to_owned(),
             Tool::Curl { .. } => format!("curl, {}", self.clickhouse_format()),
             Tool::Dlt => "dlt".to_owned(),

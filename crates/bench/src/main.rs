@@ -144,6 +144,7 @@ fn run_case(bench: &Bench, choice: Choice, arguments: &Arguments) -> Result<Vec<
         Choice::File(case) => {
             let (subject, peer) = case.contenders(rows);
             let subject = Some(subject).filter(|subject| !(arguments.peers_only && subject.is_chferry()));
+            let peer = peer.filter(|peer| !(arguments.peers_only && peer.is_chferry()));
             let entrant = |contender: Contender| {
                 Entrant::new(contender.name(), contender.input.rows, move || bench.run(&contender))
             };

@@ -100,8 +100,11 @@ impl Bench {
         } else {
             command.arg(file).args(["--into", TABLE]);
         }
+        if mode == Mode::Native {
+            command.env("CHFERRY_TO", self.server.native_url());
+        }
         command.args(match mode {
-            Mode::Default => &[][..],
+            Mode::Default | Mode::Native => &[][..],
             Mode::Append => &["--mode", "append"],
             Mode::Dedup => &["--mode", "dedup", "--key", "id"],
         });

@@ -45,8 +45,15 @@ impl Server {
 
     /// With the password.
     pub fn url(&self) -> String {
-        let engine = &self.engine;
-        format!("http://{}:{}@127.0.0.1:{}/{DATABASE}", engine.user(), engine.password(), engine.http_port())
+        self.url_at("http", self.engine.http_port())
+    }
+
+    pub fn native_url(&self) -> String {
+        self.url_at("clickhouse", self.engine.tcp_port())
+    }
+
+    fn url_at(&self, scheme: &str, port: u16) -> String {
+        format!("{scheme}://{}:{}@127.0.0.1:{port}/{DATABASE}", self.engine.user(), self.engine.password())
     }
 
     pub fn query(&self, sql: &str) -> Result<String> {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 
 use crate::commands::{check, completions, discover, drop, local, query, status, sync};
+use crate::destination::LinkArgs;
 use crate::terminal::Verbosity;
 
 const AFTER_HELP: &str = "\
@@ -36,7 +37,7 @@ pub enum Command {
     /// List a source's streams, with their keys, sizes and the columns they would get
     #[command(after_help = discover::AFTER_HELP)]
     Discover(discover::Discover),
-    /// Log in to the destination, try the source, and say what to fix
+    /// Try the source, rehearse a sync at the destination, and say what to fix
     #[command(after_help = check::AFTER_HELP)]
     Check(check::Check),
     /// Show each sync's last success and position
@@ -59,10 +60,13 @@ pub enum Command {
 #[derive(Args)]
 #[command(next_help_heading = "For every command")]
 pub struct GlobalArgs {
-    /// The server, as http[s]://user:password@host:port/database; the password can also be in CHFERRY_PASSWORD, or in
-    /// the file that CHFERRY_PASSWORD_FILE names [default: the embedded ClickHouse]
+    /// The server, as http[s]://user:password@host:port/database, or clickhouse[s]:// for the native protocol; the
+    /// password can also be in CHFERRY_PASSWORD, or in the file that
+    /// CHFERRY_PASSWORD_FILE names [default: the embedded ClickHouse]
     #[arg(long, global = true, value_name = "URL", env = "CHFERRY_TO", hide_env_values = true)]
     pub to: Option<String>,
+    #[command(flatten)]
+    pub link: LinkArgs,
     /// Where the outbox and the embedded ClickHouse's tables are kept [default: the user's data folder]
     #[arg(long, global = true, value_name = "DIR", env = "CHFERRY_DATA_DIR", hide_env_values = true)]
     pub data_dir: Option<PathBuf>,

@@ -1,10 +1,12 @@
 //! Where the rows go: a server that the user names, or the embedded ClickHouse.
 
 use std::env;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use chferry_clickhouse::Address;
+use clap::Args;
+
+use chferry_clickhouse::{Address, Protocol, Tls};
 use chferry_core::{Context, Error, Report, Result};
 use chferry_embedded::{Engine, FetchPhase, FetchProgress, Options};
 use chferry_pipeline::Destination;
@@ -14,6 +16,46 @@ use crate::terminal::Terminal;
 
 const EMBEDDED: &str = "the embedded ClickHouse";
 
+/// How the server in `--to` is reached.
+#[derive(Args)]
+pub struct LinkArgs {
+    /// The certificate authorities that vouch for the server, as PEM [default: the system's]
+    #[arg(long, global = true, value_name = "FILE", env = "CHFERRY_TO_CA", hide_env_values = true)]
+    to_ca: Option<PathBuf>,
+    /// A client certificate to show to the server, as PEM
+    #[arg(long, global = true, value_name = "FILE", env = "CHFERRY_TO_CERT", hide_env_values = true)]
+    to_cert: Option<PathBuf>,
+    /// Its private key [default: in the certificate's file]
+    #[arg(long, global = true, value_name = "FILE", env = "CHFERRY_TO_KEY", hide_env_values = true)]
+    to_key: Option<PathBuf>,
+    /// Whether to compress what is sent to the server [default: unless it is on loopback]
+    #[arg(long, global = true, value_name = "BOOL", env = "CHFERRY_TO_COMPRESS", hide_env_values = true)]
+    to_compress: Option<bool>,
+}
+
+impl LinkArgs {
+    /// The files that were named, each with its flag.
+    pub fn files(&self) -> impl Iterator<Item = (&str, &Path)> {
+        let all = [("--to-ca", &self.to_ca), ("--to-cert", &self.to_cert), ("--to-key", &self.to_key)];
+        all.into_iter().filter_map(|(flag, path)| Some((flag, path.as_deref()?)))
+    }
+
+    fn apply(&self, address: &mut Address) -> Result<()> {
+        // Whoever names a certificate believes that the link is encrypted.
+        if let Some((flag, _)) = self.files().next().filter(|_| !address.secure) {
+            return Err(Error::usage(format!("{flag} is given, but {address} has no TLS"))
+                .with_hint("use https:// or clickhouses:// in --to"));
+        }
+        if self.to_key.is_some() && self.to_cert.is_none() {
+            return Err(Error::usage("--to-key has no certificate").with_hint("name it with --to-cert"));
+        }
+        let identity = self.to_cert.as_deref().map(|chain| (chain, self.to_key.as_deref().unwrap_or(chain)));
+        address.tls = Tls::load(self.to_ca.as_deref(), identity)?;
+        address.compress = self.to_compress.unwrap_or(address.compress);
+        Ok(())
+    }
+}
+
 /// A destination whose call is right, and that nothing has touched yet.
 pub enum Target {
     Embedded,
@@ -21,7 +63,7 @@ pub enum Target {
 }
 
 impl Target {
-    pub fn new(to: Option<&str>) -> Result<Self> {
+    pub fn new(to: Option<&str>, link: &LinkArgs) -> Result<Self> {
         let Some(url) = to.map(str::trim) else { return Ok(Self::Embedded) };
         // An unset shell variable must not send production rows to the embedded engine.
         if url.is_empty() {
@@ -29,6 +71,7 @@ impl Target {
                 .with_hint("give a URL, or leave out --to and unset CHFERRY_TO to use the embedded ClickHouse"));
         }
         let mut address = Address::parse(url)?;
+        link.apply(&mut address)?;
         let password_is_in_url = !address.password.is_empty();
         if !password_is_in_url {
             address.password = secret::from_environment("CHFERRY_PASSWORD")?.unwrap_or_default();
@@ -74,12 +117,15 @@ pub fn start_engine(options: &Options, terminal: &Terminal, context: &Context) -
 
 pub fn engine_address(engine: &Engine) -> Address {
     Address {
+        protocol: Protocol::Http,
         secure: false,
         host: "127.0.0.1".into(),
         port: engine.http_port(),
         user: engine.user().into(),
         password: engine.password().into(),
         database: None,
+        tls: Tls::default(),
+        compress: false,
     }
 }
 

@@ -29,7 +29,8 @@ impl Queries {
                 (format!(" --to {}", quote(&url_without_password(address))), *password_is_in_url)
             }
         };
-        Self { program: program(), flags, lack_password }
+        let files = global.link.files().map(|(flag, path)| format!(" {flag} {}", quote(&path.to_string_lossy())));
+        Self { program: program(), flags: flags + &String::from_iter(files), lack_password }
     }
 
     pub fn command(&self, sql: &str) -> String {

@@ -6,19 +6,39 @@ use chferry_core::{Error, Result};
 use percent_encoding::percent_decode_str;
 use ureq::http::Uri;
 
+use crate::Tls;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Protocol {
+    Http,
+    Native,
+}
+
+/// Each scheme's protocol, whether it has TLS, and its usual port.
+const SCHEMES: [(&str, Protocol, bool, u16); 4] = [
+    ("http", Protocol::Http, false, 8123),
+    ("https", Protocol::Http, true, 8443),
+    ("clickhouse", Protocol::Native, false, 9000),
+    ("clickhouses", Protocol::Native, true, 9440),
+];
+
 /// Neither `Display` nor `Debug` shows the user or the password.
 #[derive(Clone)]
 pub struct Address {
+    pub protocol: Protocol,
     pub secure: bool,
     pub host: String,
     pub port: u16,
     pub user: String,
     pub password: String,
     pub database: Option<String>,
+    pub tls: Tls,
+    /// On loopback, compression costs more than it saves.
+    pub compress: bool,
 }
 
 impl Address {
-    /// Reads `http[s]://user:password@host:port/database`. No error repeats any of `url`, which may hold a password.
+    /// Reads `scheme://user:password@host:port/database`. No error repeats any of `url`, which may hold a password.
     pub fn parse(url: &str) -> Result<Self> {
         let invalid = |problem: &str| {
             Error::usage(format!("the destination URL {problem}")).with_hint(
@@ -26,15 +46,9 @@ impl Address {
             )
         };
         let (scheme, rest) = url.split_once("://").ok_or_else(|| invalid("has no scheme"))?;
-        let secure = match scheme.to_ascii_lowercase().as_str() {
-            "http" => false,
-            "https" => true,
-            "clickhouse" | "clickhouses" => {
-                return Err(Error::usage("this version of chferry does not speak ClickHouse's native protocol")
-                    .with_hint("use the server's HTTP port: http://host:8123 or https://host:8443"));
-            }
-            _ => return Err(invalid("has an unknown scheme")),
-        };
+        let known = SCHEMES.into_iter().find(|(name, ..)| name.eq_ignore_ascii_case(scheme));
+        let (_, protocol, secure, usual_port) =
+            known.ok_or_else(|| invalid("has an unknown scheme, not http, https, clickhouse or clickhouses"))?;
         let (login, place) = rest.rsplit_once('@').unwrap_or(("", rest));
         let (user, password) = login.split_once(':').unwrap_or((login, ""));
         if place.contains(['?', '#']) {
@@ -46,31 +60,41 @@ impl Address {
         let port = match uri.port_u16() {
             Some(port) => port,
             None if authority != host => return Err(invalid("has no valid port")),
-            None if secure => 8443,
-            None => 8123,
+            None => usual_port,
         };
         let decode = |text: &str| {
             percent_decode_str(text).decode_utf8().map(String::from).map_err(|_| invalid("is not valid UTF-8"))
         };
-        Ok(Self {
+        let address = Self {
+            protocol,
             secure,
             host: host.to_ascii_lowercase(),
             port,
             user: if user.is_empty() { "default".into() } else { decode(user)? },
             password: decode(password)?,
             database: Some(decode(database.trim_end_matches('/'))?).filter(|database| !database.is_empty()),
-        })
+            tls: Tls::default(),
+            compress: false,
+        };
+        Ok(Self { compress: !address.is_loopback(), ..address })
+    }
+
+    /// Without the brackets of an IPv6 address.
+    pub(crate) fn bare_host(&self) -> &str {
+        self.host.trim_matches(['[', ']'])
     }
 
     pub fn is_loopback(&self) -> bool {
-        let ip = self.host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
+        let ip = self.bare_host().parse::<std::net::IpAddr>();
         self.host == "localhost" || ip.is_ok_and(|ip| ip.is_loopback())
     }
 }
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}://{}:{}", if self.secure { "https" } else { "http" }, self.host, self.port)
+        let scheme =
+            SCHEMES.iter().find(|(_, protocol, secure, _)| (*protocol, *secure) == (self.protocol, self.secure));
+        write!(f, "{}://{}:{}", scheme.ok_or(fmt::Error)?.0, self.host, self.port)
     }
 }
 
@@ -91,6 +115,18 @@ mod tests {
         assert_eq!(address.database.as_deref(), Some("my-db"));
         assert_eq!(format!("{address:?}"), "https://db.example:8443");
         assert!(Address::parse("http://[::1]:1/").unwrap().is_loopback());
+    }
+
+    #[test]
+    fn the_port_follows_the_scheme_and_compression_the_host() {
+        for (url, shown, compress) in [
+            ("clickhouse://db.example", "clickhouse://db.example:9000", true),
+            ("clickhouses://localhost", "clickhouses://localhost:9440", false),
+            ("http://127.0.0.1", "http://127.0.0.1:8123", false),
+        ] {
+            let address = Address::parse(url).unwrap();
+            assert_eq!((address.to_string().as_str(), address.compress), (shown, compress));
+        }
     }
 
     #[test]

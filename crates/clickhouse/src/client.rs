@@ -9,9 +9,11 @@ use serde::de::DeserializeOwned;
 
 use chferry_core::value::TimeRange;
 
-use crate::http::{Http, Request, network};
+use crate::http::Http;
 use crate::sql::{list, literal, name};
-use crate::{Address, ServerError, TableName};
+use crate::tcp::Tcp;
+use crate::transport::{Payload, Request, Transport};
+use crate::{Address, Protocol, ServerError, TableName, tls};
 
 type Settings = &'static [(&'static str, &'static str)];
 
@@ -74,8 +76,7 @@ const DISPENSABLE: &str = "'max_partitions_per_insert_block', 'max_table_size_to
 pub struct Client(Arc<Inner>);
 
 struct Inner {
-    http: Http,
-    database: Option<String>,
+    transport: Box<dyn Transport>,
     server: ServerFacts,
 }
 
@@ -108,15 +109,19 @@ pub struct Insert<'a> {
 impl Client {
     /// Logs in, and learns the server's version and which of our settings it has.
     pub fn connect(address: &Address) -> Result<Self, ServerError> {
-        let mut inner =
-            Inner { http: Http::new(address), database: address.database.clone(), server: Default::default() };
+        let transport: Box<dyn Transport> = match address.protocol {
+            Protocol::Http => Box::new(Http::new(address)),
+            Protocol::Native => Box::new(Tcp::new(address)?),
+        };
+        let mut inner = Inner { transport, server: Default::default() };
         let all = [&PINNED[..], &[NULL_IS_DEFAULT, QUEUED]].concat();
         let names = list(all.concat().iter().map(|(setting, _)| literal(setting)));
         let sql = format!(
             "SELECT version() AS version, groupArray(name) AS settings FROM system.settings WHERE name IN ({names}) \
              AND NOT (name IN ({DISPENSABLE}) AND (readonly OR ifNull(min, '0') != '0'))"
         );
-        inner.server = inner.select(&sql, "")?.pop().ok_or_else(|| not_clickhouse(b""))?;
+        let facts = inner.select(&sql, "").map_err(|error| blame_missing_tls(error, address));
+        inner.server = facts?.pop().ok_or_else(|| not_clickhouse(b""))?;
         Ok(Self(Arc::new(inner)))
     }
 
@@ -153,7 +158,7 @@ impl Client {
             _ => STATEMENT_SETTINGS,
         };
         let timeout = matches!(wait, Wait::Briefly).then_some(BRIEF);
-        self.0.exchange(sql, &[settings], &[("query_id", query_id)], None, timeout).map(drop)
+        self.0.exchange(sql, &[settings], "", query_id, Payload::None, timeout).map(drop)
     }
 
     /// `Ok` means that the server acknowledged the block.
@@ -174,31 +179,18 @@ impl Client {
         let nulls = if insert.null_is_default { NULL_IS_DEFAULT } else { NULL_IS_NULL };
         let partitions = if insert.partitioned { PARTITIONED_INSERT_SETTINGS } else { &[] };
         let settings = [INSERT_SETTINGS, timing, nulls, partitions];
-        let parameters = [("insert_deduplication_token", insert.token), ("query_id", insert.query_id)];
-        let reply = self.0.exchange(&sql, &settings, &parameters, Some((block, insert.size)), Some(timeout))?;
-        if reply.is_empty() { Ok(()) } else { Err(network(format!("an unexpected reply: {}", preview(&reply)))) }
+        let payload = Payload::Block { bytes: block, size: insert.size, null_is_default: insert.null_is_default };
+        let reply = self.0.exchange(&sql, &settings, insert.token, insert.query_id, payload, Some(timeout))?;
+        if reply.is_empty() {
+            Ok(())
+        } else {
+            Err(ServerError::Network(format!("an unexpected reply: {}", preview(&reply))))
+        }
     }
 
     /// Runs a user's statement in the URL's database, and copies its output as it comes. The outer error is `out`'s.
     pub fn stream(&self, sql: &str, format: &str, out: &mut dyn Write) -> std::io::Result<Result<(), ServerError>> {
-        let mut parameters = vec![("default_format", format)];
-        parameters.extend(self.0.database.as_deref().map(|database| ("database", database)));
-        let mut response = match self.0.http.send(Request { sql, parameters: &parameters, data: None, timeout: None }) {
-            Ok(response) => response,
-            Err(error) => return Ok(Err(error)),
-        };
-        // A failure after the head has gone out ends the body with the error's text, and breaks the connection. So the
-        // last bytes are held back until it is known which they are.
-        const HELD_BACK: usize = 16 << 10;
-        let mut body = response.body_mut().as_reader();
-        let mut held = Vec::new();
-        loop {
-            match body.by_ref().take(4 * HELD_BACK as u64).read_to_end(&mut held) {
-                Ok(0) => return out.write_all(&held).map(Ok),
-                Ok(_) => out.write_all(held.drain(..held.len().saturating_sub(HELD_BACK)).as_slice())?,
-                Err(cut) => return Ok(Err(trailing_exception(&held).unwrap_or_else(|| network(cut)))),
-            }
-        }
+        self.0.transport.stream(sql, format, out)
     }
 }
 
@@ -208,44 +200,39 @@ impl Inner {
     fn select<T: DeserializeOwned>(&self, sql: &str, query_id: &str) -> Result<Vec<T>, ServerError> {
         let reply = self.select_bytes(sql, "JSONEachRow", query_id)?;
         let rows = serde_json::Deserializer::from_slice(&reply).into_iter().collect::<Result<_, _>>();
-        rows.map_err(|_| trailing_exception(&reply).unwrap_or_else(|| not_clickhouse(&reply)))
+        rows.map_err(|_| ServerError::trailing(&reply).unwrap_or_else(|| not_clickhouse(&reply)))
     }
 
     fn select_bytes(&self, sql: &str, format: &str, query_id: &str) -> Result<Vec<u8>, ServerError> {
         // A count of a large table may take long, but a lost reply must not hang the run.
-        self.exchange(
-            &format!("{sql}\nFORMAT {format}"),
-            &[SELECT_SETTINGS],
-            &[("query_id", query_id)],
-            None,
-            Some(5 * BRIEF),
-        )
+        self.exchange(sql, &[SELECT_SETTINGS], "", query_id, Payload::Rows(format), Some(5 * BRIEF))
     }
 
     fn exchange(
         &self,
         sql: &str,
         settings: &[Settings],
-        parameters: &[(&str, &str)],
-        data: Option<(&mut dyn Read, u64)>,
+        token: &str,
+        query_id: &str,
+        payload: Payload<'_>,
         timeout: Option<Duration>,
     ) -> Result<Vec<u8>, ServerError> {
         let mut all = settings.concat();
         all.retain(|(setting, _)| self.server.settings.iter().any(|known| known == setting));
-        all.extend(parameters.iter().filter(|(_, value)| !value.is_empty()));
-        all.push(("wait_end_of_query", "1"));
-        let data = data.map(|(reader, size)| (reader as &mut dyn Read, size));
-        let mut response = self.http.send(Request { sql, parameters: &all, data, timeout })?;
-        let mut reply = Vec::new();
-        response.body_mut().as_reader().read_to_end(&mut reply).map_err(network)?;
-        Ok(reply)
+        all.extend((!token.is_empty()).then_some(("insert_deduplication_token", token)));
+        self.transport.exchange(Request { sql, settings: &all, query_id, timeout }, payload)
     }
 }
 
-fn trailing_exception(body: &[u8]) -> Option<ServerError> {
-    let body = String::from_utf8_lossy(body);
-    let (before, message) = body.rsplit_once(". DB::Exception: ")?;
-    Some(ServerError::exception(before.rsplit_once("Code: ")?.1.parse().ok()?, message))
+fn blame_missing_tls(error: ServerError, address: &Address) -> ServerError {
+    let was_cut = matches!(&error, ServerError::Network(cause) if !cause.contains("timeout"));
+    if was_cut && !address.secure && tls::is_spoken_at(address) {
+        return ServerError::Mismatch {
+            problem: "this port speaks TLS".into(),
+            hint: "use https:// for HTTP, usually on 8443, or clickhouses:// for the native protocol, usually on 9440",
+        };
+    }
+    error
 }
 
 fn not_clickhouse(reply: &[u8]) -> ServerError {

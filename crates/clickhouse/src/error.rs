@@ -1,6 +1,6 @@
 //! A failed request, and the one policy for what to do about it.
 
-use std::fmt;
+use std::{fmt, io};
 
 use chferry_core::Error;
 
@@ -23,6 +23,11 @@ pub enum ServerError {
     Http {
         status: u16,
         body: String,
+    },
+    /// The two ends do not fit together: a port of another protocol, a certificate, a format.
+    Mismatch {
+        problem: String,
+        hint: &'static str,
     },
     Exception {
         code: u32,
@@ -66,6 +71,7 @@ impl ServerError {
             Self::Network(_) | Self::Http { status: 408 | 429 | 502..=504, .. } => {
                 (Retry, "check that ClickHouse is running, and the host and port in --to")
             }
+            Self::Mismatch { hint, .. } => (Stop, *hint),
             Self::Http { .. } => (Stop, "--to must name ClickHouse's HTTP port, usually 8123 or, with https, 8443"),
             Self::Exception { code, .. } => match *code {
                 3 | 32 | 33 | 159 | 202 | 209 | 210 | 216 | 225 | 236 | 242 | 271 | 279 | 285 | 319 | 394 | 439
@@ -90,6 +96,13 @@ impl ServerError {
         (verdict, Some(hint))
     }
 
+    /// The error that ends a reply whose head had promised success.
+    pub(crate) fn trailing(body: &[u8]) -> Option<Self> {
+        let body = String::from_utf8_lossy(body);
+        let (before, message) = body.rsplit_once(". DB::Exception: ")?;
+        Some(Self::exception(before.rsplit_once("Code: ")?.1.parse().ok()?, message))
+    }
+
     /// Keeps the first sentence or so of the server's text: the rest is advice for other clients, and its version.
     pub(crate) fn exception(code: u32, text: &str) -> Self {
         let text = text.split_once("DB::Exception: ").map_or(text, |(_, message)| message);
@@ -104,12 +117,23 @@ impl fmt::Display for ServerError {
         match self {
             Self::Network(cause) => write!(f, "no answer from ClickHouse: {cause}"),
             Self::Http { status, body } => write!(f, "the server answered with HTTP {status}: {body}"),
+            Self::Mismatch { problem, .. } => f.write_str(problem),
             Self::Exception { code, message } => write!(f, "ClickHouse error {code}: {message}"),
         }
     }
 }
 
 impl std::error::Error for ServerError {}
+
+impl From<io::Error> for ServerError {
+    fn from(error: io::Error) -> Self {
+        let of_tls = error.get_ref().and_then(|cause| cause.downcast_ref()).and_then(crate::tls::explain);
+        of_tls.unwrap_or_else(|| match error.kind() {
+            io::ErrorKind::UnexpectedEof => Self::Network("the connection was closed".into()),
+            _ => Self::Network(error.to_string()),
+        })
+    }
+}
 
 impl From<ServerError> for Error {
     fn from(error: ServerError) -> Self {

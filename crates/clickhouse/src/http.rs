@@ -1,13 +1,14 @@
 //! The HTTP transport.
 
-use std::io::Read;
+use std::io::{self, Read, Write};
 use std::time::Duration;
 
 use base64::Engine as _;
 use ureq::http::Response;
-use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body, SendBody};
 
+use crate::frames::Packed;
+use crate::transport::{CONNECT_TIMEOUT, IDLE_CONNECTIONS, Payload, Request, Transport, WRITE_BUFFER};
 use crate::{Address, ServerError};
 
 const EXCEPTION_CODE: &str = "x-clickhouse-exception-code";
@@ -15,15 +16,18 @@ const EXCEPTION_CODE: &str = "x-clickhouse-exception-code";
 pub(crate) struct Http {
     agent: Agent,
     url: String,
-    authorization: String,
+    login: Vec<(&'static str, String)>,
+    database: Option<String>,
+    compresses: bool,
 }
 
-pub(crate) struct Request<'a> {
-    pub sql: &'a str,
-    pub parameters: &'a [(&'a str, &'a str)],
+struct Post<'a> {
+    sql: &'a str,
+    parameters: &'a [(&'a str, &'a str)],
     /// What follows the statement, and its length.
-    pub data: Option<(&'a mut dyn Read, u64)>,
-    pub timeout: Option<Duration>,
+    data: Option<(&'a mut dyn Read, u64)>,
+    timeout: Option<Duration>,
+    compressed: bool,
 }
 
 impl Http {
@@ -32,42 +36,59 @@ impl Http {
             .http_status_as_error(false)
             .max_redirects(0)
             .user_agent(concat!("chferry/", env!("CARGO_PKG_VERSION")))
-            .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
-            .timeout_connect(Some(Duration::from_secs(20)))
+            .tls_config(address.tls.for_http())
+            .timeout_connect(Some(CONNECT_TIMEOUT))
             // Below the shortest usual keep-alive of servers, so that a request seldom meets a closing connection.
             .max_idle_age(Duration::from_secs(2))
-            .max_idle_connections_per_host(8)
-            .output_buffer_size(256 << 10);
+            .max_idle_connections_per_host(IDLE_CONNECTIONS)
+            .output_buffer_size(WRITE_BUFFER);
         if address.is_loopback() {
             config = config.proxy(None);
         }
-        let login = base64::engine::general_purpose::STANDARD.encode(format!("{}:{}", address.user, address.password));
-        Self { agent: config.build().into(), url: format!("{address}/"), authorization: format!("Basic {login}") }
+        Self {
+            agent: config.build().into(),
+            url: format!("{address}/"),
+            login: login_headers(address),
+            database: address.database.clone(),
+            compresses: address.compress,
+        }
     }
 
     /// Gives the reply once its head shows no error. The statement travels in the body, where it may be longer.
-    pub fn send(&self, request: Request<'_>) -> Result<Response<Body>, ServerError> {
-        let mut nothing = std::io::empty();
-        let (data, length) = request.data.unwrap_or((&mut nothing, 0));
-        let mut body = request.sql.as_bytes().chain(&b"\n"[..]).chain(data);
-        let mut response = (self.agent.post(&self.url).config())
-            .timeout_global(request.timeout)
+    fn send(&self, post: Post<'_>) -> Result<Response<Body>, ServerError> {
+        let mut request = (self.agent.post(&self.url).config())
+            .timeout_global(post.timeout)
             .build()
-            .query_pairs(request.parameters.iter().copied())
-            .header("authorization", &self.authorization)
-            .header("content-length", request.sql.len() as u64 + 1 + length)
-            .send(SendBody::from_reader(&mut body))
-            .map_err(network)?;
+            .query_pairs(post.parameters.iter().copied());
+        for (name, value) in &self.login {
+            request = request.header(*name, value);
+        }
+        if post.compressed {
+            request = request.header("accept-encoding", "zstd");
+        }
+        let (packs, mut nothing) = (post.compressed && post.data.is_some(), io::empty());
+        let (data, length) = post.data.unwrap_or((&mut nothing, 0));
+        let mut body = post.sql.as_bytes().chain(&b"\n"[..]).chain(data);
+        let sent = if packs {
+            request.query("decompress", "1").send(SendBody::from_reader(&mut Packed::new(body)))
+        } else {
+            request.header("content-length", post.sql.len() as u64 + 1 + length).send(SendBody::from_reader(&mut body))
+        };
+        let mut response = sent.map_err(failure)?;
         // The header is the verdict: old servers send it with a 200.
         let code = response.headers().get(EXCEPTION_CODE).and_then(|code| code.to_str().ok()?.parse().ok());
         if code.is_none() && response.status() == 200 {
             return Ok(response);
         }
         let mut text = Vec::new();
-        let _ = response.body_mut().as_reader().take(64 << 10).read_to_end(&mut text);
+        let _ = content(&mut response).and_then(|body| body.take(64 << 10).read_to_end(&mut text));
         let text = String::from_utf8_lossy(&text);
         Err(match code {
             Some(code) => ServerError::exception(code, &text),
+            None if text.contains("is for clickhouse-client") => ServerError::Mismatch {
+                problem: "this port speaks the native protocol, not HTTP".into(),
+                hint: "use clickhouse:// or clickhouses:// with it, or the HTTP port: usually 8123 or, with TLS, 8443",
+            },
             None => ServerError::Http {
                 status: response.status().as_u16(),
                 body: text.lines().next().unwrap_or_default().chars().take(200).collect(),
@@ -76,6 +97,67 @@ impl Http {
     }
 }
 
-pub(crate) fn network(error: impl std::fmt::Display) -> ServerError {
-    ServerError::Network(error.to_string().trim_start_matches("io: ").to_owned())
+impl Transport for Http {
+    fn exchange(&self, request: Request<'_>, payload: Payload<'_>) -> Result<Vec<u8>, ServerError> {
+        let mut parameters = request.settings.to_vec();
+        parameters.extend((!request.query_id.is_empty()).then_some(("query_id", request.query_id)));
+        parameters.push(("wait_end_of_query", "1"));
+        let (sql, data) = match payload {
+            Payload::None => (request.sql.to_owned(), None),
+            Payload::Rows(format) => (format!("{}\nFORMAT {format}", request.sql), None),
+            Payload::Block { bytes, size, .. } => (request.sql.to_owned(), Some((bytes as &mut dyn Read, size))),
+        };
+        let post =
+            Post { sql: &sql, parameters: &parameters, data, timeout: request.timeout, compressed: self.compresses };
+        let mut reply = Vec::new();
+        content(&mut self.send(post)?)?.read_to_end(&mut reply)?;
+        Ok(reply)
+    }
+
+    fn stream(&self, sql: &str, format: &str, out: &mut dyn Write) -> io::Result<Result<(), ServerError>> {
+        let mut parameters = vec![("default_format", format)];
+        parameters.extend(self.database.as_deref().map(|database| ("database", database)));
+        let mut response =
+            match self.send(Post { sql, parameters: &parameters, data: None, timeout: None, compressed: false }) {
+                Ok(response) => response,
+                Err(error) => return Ok(Err(error)),
+            };
+        // A failure after the head has gone out ends the body with the error's text, and breaks the connection. So the
+        // last bytes are held back until it is known which they are.
+        const HELD_BACK: usize = 16 << 10;
+        let mut body = response.body_mut().as_reader();
+        let mut held = Vec::new();
+        loop {
+            match body.by_ref().take(4 * HELD_BACK as u64).read_to_end(&mut held) {
+                Ok(0) => return out.write_all(&held).map(Ok),
+                Ok(_) => out.write_all(held.drain(..held.len().saturating_sub(HELD_BACK)).as_slice())?,
+                Err(cut) => return Ok(Err(ServerError::trailing(&held).unwrap_or_else(|| cut.into()))),
+            }
+        }
+    }
+}
+
+fn login_headers(address: &Address) -> Vec<(&'static str, String)> {
+    // Over HTTP, the server looks at a certificate only if it is asked to, and then takes no password.
+    if address.tls.has_identity() && address.password.is_empty() && address.user != "default" {
+        return vec![("x-clickhouse-user", address.user.clone()), ("x-clickhouse-ssl-certificate-auth", "on".into())];
+    }
+    let login = base64::engine::general_purpose::STANDARD.encode(format!("{}:{}", address.user, address.password));
+    vec![("authorization", format!("Basic {login}"))]
+}
+
+fn content(response: &mut Response<Body>) -> io::Result<Box<dyn Read + '_>> {
+    let is_zstd = response.headers().get("content-encoding").is_some_and(|encoding| encoding == "zstd");
+    let mut body = io::BufReader::new(response.body_mut().as_reader());
+    // An empty body may carry the header too.
+    let is_packed = is_zstd && !io::BufRead::fill_buf(&mut body)?.is_empty();
+    Ok(if is_packed { Box::new(zstd::Decoder::with_buffer(body)?) } else { Box::new(body) })
+}
+
+fn failure(error: ureq::Error) -> ServerError {
+    match error {
+        ureq::Error::Io(error) => error.into(),
+        ureq::Error::Rustls(error) => io::Error::other(error).into(),
+        error => ServerError::Network(error.to_string()),
+    }
 }

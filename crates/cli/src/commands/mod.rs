@@ -50,7 +50,7 @@ pub fn run(Cli { command, global }: Cli, terminal: &Arc<Terminal>) -> Result<Exi
 
 impl Call<'_> {
     fn target(&self) -> Result<Target> {
-        Target::new(self.global.to.as_deref())
+        Target::new(self.global.to.as_deref(), &self.global.link)
     }
 
     /// This may download and start the engine, so whatever can be refused is refused before it.

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 
 use clap::Args;
 
-use chferry_clickhouse::Client;
+use chferry_clickhouse::{Client, Protocol};
 use chferry_core::{Error, Explain, Result};
 
 use super::Call;
@@ -35,10 +35,11 @@ impl Query {
         let client = Client::connect(&destination.address).explain(|| format!("cannot use {}", destination.label))?;
 
         let stdout = io::stdout().lock();
-        let (usual_format, mut out): (_, Box<dyn Write>) = match stdout.is_terminal() {
-            true => ("PrettyCompactNoEscapes", Box::new(Escaping::new(stdout))),
-            false => ("TabSeparated", Box::new(stdout)),
-        };
+        // The server draws tables only over HTTP.
+        let draws_table = stdout.is_terminal() && destination.address.protocol == Protocol::Http;
+        let usual_format = if draws_table { "PrettyCompactNoEscapes" } else { "TabSeparated" };
+        let mut out: Box<dyn Write> =
+            if stdout.is_terminal() { Box::new(Escaping::new(stdout)) } else { Box::new(stdout) };
         let outcome = client.stream(&sql, self.format.as_deref().unwrap_or(usual_format), &mut out);
         written(out.flush())?;
         match outcome {

@@ -2,6 +2,7 @@
 
 mod drill;
 mod failpoints;
+mod native;
 mod network;
 mod outbox;
 mod random_kills;

@@ -5,6 +5,7 @@ mod connector;
 mod feed;
 pub mod http;
 mod proxy;
+mod relay;
 mod server;
 mod site;
 
@@ -14,6 +15,7 @@ pub use call::{Call, Ended, Running, binary, signal};
 pub use connector::{Connector, StreamSpec};
 pub use feed::{Feed, Via};
 pub use proxy::{Fault, Proxy};
+pub use relay::Relay;
 pub use server::{ODD_PASSWORD, Server};
 pub use site::Site;
 

@@ -19,7 +19,8 @@ pub struct Server {
 }
 
 enum Place {
-    Embedded { engine: Engine, _folder: TempDir },
+    /// The engine aborts on an error outside a native query, so a relay spares it the resets of killed clients.
+    Embedded { engine: Engine, native: Relay, _folder: TempDir },
     /// Brought to loopback, where the rest of the harness looks for it.
     Elsewhere { http: Relay, native: Option<Relay> },
 }
@@ -46,14 +47,16 @@ impl Server {
         let options = Options { extra_users_xml: xml.into(), ..Options::new(folder.path(), binary()) };
         let engine = Engine::attach(&options, &|_| {}).unwrap();
         let (user, password) = (engine.user().into(), engine.password().into());
-        Arc::new(Self { user, password, place: Place::Embedded { engine, _folder: folder } })
+        let native = Relay::start(format!("127.0.0.1:{}", engine.tcp_port()), None);
+        Arc::new(Self { user, password, place: Place::Embedded { engine, native, _folder: folder } })
     }
 
     fn elsewhere(url: &str) -> Arc<Self> {
         assert!(url.starts_with("http://"), "CHFERRY_TEST_CLICKHOUSE is an http:// URL");
         let Address { host, port, user, password, .. } = Address::parse(url).unwrap();
         let relay = |port: &str| Relay::start(format!("{host}:{port}"), None);
-        let mut server = Self { user, password, place: Place::Elsewhere { http: relay(&port.to_string()), native: None } };
+        let mut server =
+            Self { user, password, place: Place::Elsewhere { http: relay(&port.to_string()), native: None } };
         let native_port = server.query("default", "SELECT getServerPort('tcp_port')");
         if let Place::Elsewhere { native, .. } = &mut server.place {
             let port = std::env::var("CHFERRY_TEST_CLICKHOUSE_TCP_PORT").ok().or(native_port.ok());
@@ -76,7 +79,7 @@ impl Server {
 
     pub fn native_port(&self) -> u16 {
         match &self.place {
-            Place::Embedded { engine, .. } => engine.tcp_port(),
+            Place::Embedded { native, .. } => native.port,
             Place::Elsewhere { native, .. } => native.as_ref().expect("CHFERRY_TEST_CLICKHOUSE_TCP_PORT is set").port,
         }
     }

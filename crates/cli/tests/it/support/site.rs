@@ -40,10 +40,18 @@ impl Site {
         self.proxy.as_ref().expect("the site is proxied")
     }
 
-    /// `login` is `user:password`.
+    /// `login` is `user:password`. `CHFERRY_TEST_NATIVE` picks that protocol, but the proxy speaks only HTTP.
     pub fn url_as(&self, login: &str) -> String {
-        let port = self.proxy.as_ref().map_or(self.server.port(), Proxy::port);
-        format!("http://{login}@127.0.0.1:{port}/{}", self.database)
+        let (scheme, port) = match &self.proxy {
+            Some(proxy) => ("http", proxy.port()),
+            None if std::env::var_os("CHFERRY_TEST_NATIVE").is_some() => ("clickhouse", self.server.native_port()),
+            None => ("http", self.server.port()),
+        };
+        format!("{scheme}://{login}@127.0.0.1:{port}/{}", self.database)
+    }
+
+    pub fn url_at(&self, scheme: &str, port: u16) -> String {
+        format!("{scheme}://{}@127.0.0.1:{port}/{}", self.server.login(), self.database)
     }
 
     /// chferry in the site's folder, with the site's database as its destination. `{db}` stands for that database.

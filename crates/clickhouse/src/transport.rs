@@ -1,0 +1,38 @@
+//! What HTTP and the native protocol both offer.
+
+use std::io::{self, Read, Write};
+use std::time::Duration;
+
+use crate::ServerError;
+
+pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+pub(crate) const IDLE_CONNECTIONS: usize = 8;
+pub(crate) const WRITE_BUFFER: usize = 256 << 10;
+
+pub(crate) trait Transport: Send + Sync {
+    /// Gives the whole reply, once the statement has ended well.
+    fn exchange(&self, request: Request<'_>, payload: Payload<'_>) -> Result<Vec<u8>, ServerError>;
+
+    /// Runs a user's statement in the URL's database, and copies its output as it comes. The outer error is `out`'s.
+    fn stream(&self, sql: &str, format: &str, out: &mut dyn Write) -> io::Result<Result<(), ServerError>>;
+}
+
+pub(crate) struct Request<'a> {
+    pub sql: &'a str,
+    pub settings: &'a [(&'a str, &'a str)],
+    /// Empty lets the server choose.
+    pub query_id: &'a str,
+    pub timeout: Option<Duration>,
+}
+
+pub(crate) enum Payload<'a> {
+    None,
+    /// The statement is a query, and its rows are wanted in this format.
+    Rows(&'a str),
+    /// The statement is an INSERT of this Native block.
+    Block {
+        bytes: &'a mut dyn Read,
+        size: u64,
+        null_is_default: bool,
+    },
+}
