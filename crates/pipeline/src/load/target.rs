@@ -258,6 +258,12 @@ impl<'a> Target<'a> {
         self.table.take().map_or(Ok(()), |staging| self.writer.server.drop_table(&staging))
     }
 
+    /// Whether the rows of streams that this build does not read will stay.
+    pub fn carries_other_streams(&self) -> bool {
+        self.build.as_ref().is_some_and(|build| build.plan.keeps_definition)
+            && has_system_column(&self.plan.definition, STREAM)
+    }
+
     /// The reason why a build of `rows` rows must not replace the table, if there is one.
     pub fn refusal(&self, rows: u64, rejected: u64, permits: Permits) -> Option<Error> {
         let old_rows = self.plan.existing.as_ref()?.rows;

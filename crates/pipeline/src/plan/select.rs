@@ -106,7 +106,9 @@ pub(crate) fn select(
     discovered: &[Stream],
     state: &SyncState,
 ) -> Result<Selection> {
-    let several = discovered.len() > 1 && !matches!(&choices.streams[..], [only] if !only.contains(['*', '?']));
+    // A pattern that matches one stream today may match more tomorrow.
+    let has_wildcard = choices.streams.iter().any(|pattern| pattern.contains(['*', '?']));
+    let several = has_wildcard || (discovered.len() > 1 && choices.streams.len() != 1);
     let mut selection = Selection { tables: Vec::new(), named: NamedColumns::default() };
     for stream in chosen_streams(spec, choices, discovered, state)? {
         let name = identity.table_of(stream);

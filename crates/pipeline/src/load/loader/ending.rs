@@ -178,7 +178,14 @@ fn publish_table(target: &mut Target<'_>, mut lanes: Vec<&mut Lane>, permits: Pe
     }
     let (rows, rejected) =
         lanes.iter().fold((0, 0), |(rows, rejected), lane| (rows + lane.counts.rows, rejected + lane.counts.rejected));
-    if let Some(refusal) = target.refusal(rows, rejected, permits).filter(|_| !keeps_some) {
+    // In a shared table, streams that had no rows take none away: the rows are those of streams that are gone.
+    let had_no_rows = |lane: &&mut Lane| {
+        !lane.record.landed
+            || lane.record.published.is_some_and(|old| old.rows == 0 && lane.record.mode == crate::Mode::Overwrite)
+    };
+    let loses_nothing =
+        keeps_some || (target.carries_other_streams() && rejected == 0 && lanes.iter().all(had_no_rows));
+    if let Some(refusal) = target.refusal(rows, rejected, permits).filter(|_| !loses_nothing) {
         return Ok(Some(refusal));
     }
     target.publish(&Vec::from_iter(lanes.iter().map(|lane| lane.label.as_str())), permits)?;
