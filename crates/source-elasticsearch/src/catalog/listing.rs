@@ -41,7 +41,12 @@ pub(crate) struct Alias {
 pub(crate) fn list(api: &Api<'_>) -> Result<Listing, Failure> {
     let settings = SETTINGS.map(|setting| format!("*.settings.index.{setting}")).join(",");
     // An alias without options is an empty object, which only a filter for its parent keeps.
-    api.json(&Request::get(format!("/*?expand_wildcards=all&filter_path=*.aliases,*.data_stream,{settings}")))
+    let options = format!("expand_wildcards=all&filter_path=*.aliases,*.data_stream,{settings}");
+    match api.json(&Request::get(format!("/*?{options}"))) {
+        // Some releases of Elasticsearch match an index of their own, and then refuse to show it.
+        Err(failure) if failure.has_status(&[400]) => api.json(&Request::get(format!("/*,-.*,.ds-*?{options}"))),
+        listing => listing,
+    }
 }
 
 impl Listed {

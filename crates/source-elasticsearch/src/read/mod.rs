@@ -84,13 +84,16 @@ impl<'a> Reading<'a> {
         })
     }
 
-    /// Refuses what cannot be read before anything is.
+    /// What cannot be read is dealt with before anything is.
     fn lanes(&self) -> Result<Vec<Lane<'a>>> {
         let (mut lanes, mut turns) = (Vec::new(), HashMap::new());
         for (number, plan) in self.plan.streams.iter().enumerate() {
             let label = plan.stream.label();
             let target = &self.catalog.targets[&label];
-            target.check_readable(&label)?;
+            if let Err(obstacle) = target.check_readable(&label) {
+                self.leave_as_it_is(number, plan, obstacle)?;
+                continue;
+            }
             if let Some(index) = target.indices().find(|index| index.mapping.trims_source) {
                 let warning =
                     format!("the index `{}` leaves fields out of _source, so they cannot be read", index.name);
@@ -106,6 +109,18 @@ impl<'a> Reading<'a> {
             });
         }
         Ok(lanes)
+    }
+
+    /// Lifecycle management closes old indices. One that has been synced before must not stop the others.
+    fn leave_as_it_is(&self, number: usize, plan: &StreamPlan, obstacle: Error) -> Result<()> {
+        match &plan.position {
+            _ if self.output.published_position(number).is_some() => self.output.keep(number)?,
+            Some(position) if !plan.can_restart => self.output.complete(number, Some(position.clone()))?,
+            _ => return Err(obstacle),
+        }
+        let cure = obstacle.hint().unwrap_or_default();
+        self.output.ask_attention(format!("{obstacle}; its rows stay as they were, and may be behind: {cure}"));
+        Ok(())
     }
 
     fn starting_position(&self, plan: &StreamPlan, label: &str) -> Result<Position> {

@@ -75,7 +75,7 @@ impl<'a> Search<'a> {
         let body = self.body_with(json!({"size": size.hits, "track_total_hits": size.hits + 1}));
         let mut request = Request::post(self.shard.path("_search"), Some(&body));
         request.limit = size.most_bytes;
-        match self.api.persist(|| Page::new(self.api.once(&request, Vec::new())?)) {
+        match self.api.persist(|| Page::of_one_shard(self.api.once(&request, Vec::new())?)) {
             Err(Failure::TooLarge) => Ok(None),
             page => Ok(Some(page?).filter(|page| page.total.is_some_and(|total| total <= size.hits as u64))),
         }
@@ -119,7 +119,7 @@ impl<'a> Search<'a> {
                         hits = hits.div_ceil(2);
                         return Err(failure);
                     }
-                    reply => return Page::new(reply?),
+                    reply => return Page::of_one_shard(reply?),
                 }
             }
         })
@@ -129,11 +129,11 @@ impl<'a> Search<'a> {
         let Some(id) = id else {
             let path = format!("{}&scroll={SCROLL_KEEP_ALIVE}", self.shard.path("_search"));
             let request = Request::post(path, Some(&self.body_with(json!({"size": size.hits}))));
-            return self.api.persist(|| Page::new(self.api.once(&request, Vec::new())?));
+            return self.api.persist(|| Page::of_one_shard(self.api.once(&request, Vec::new())?));
         };
         // A scroll may have moved on although its page was lost, so a second try could skip documents.
         let body = json!({"scroll": SCROLL_KEEP_ALIVE, "scroll_id": id});
-        Page::new(self.api.once(&Request::post("/_search/scroll", Some(&body)), buffer)?)
+        Page::of_one_shard(self.api.once(&Request::post("/_search/scroll", Some(&body)), buffer)?)
     }
 
     fn body_with(&self, mut more: Value) -> Value {

@@ -11,6 +11,7 @@ pub(crate) struct Page {
     pub body: Vec<u8>,
     /// Where the first hit starts; `None` if there is none.
     pub first_hit: Option<usize>,
+    shards: u64,
     /// Of all pages, if it was asked for.
     pub total: Option<u64>,
     /// What the next request must call the point in time or the scroll.
@@ -41,7 +42,19 @@ impl Page {
             return Err(Failure::of_shards(&shards));
         }
         let first_hit = (!Scanner::new(&body[hits..]).eat(b']')).then_some(hits);
-        Ok(Self { body, first_hit, total: head.total, view_id: head.view_id })
+        Ok(Self {
+            body,
+            first_hit,
+            shards: shards["total"].as_u64().unwrap_or(0),
+            total: head.total,
+            view_id: head.view_id,
+        })
+    }
+
+    /// Were the choice of a shard ignored, each shard's reader would give the whole index.
+    pub(super) fn of_one_shard(body: Vec<u8>) -> Result<Self, Failure> {
+        let page = Some(Self::new(body)?).filter(|page| page.shards == 1);
+        page.ok_or_else(|| Failure::Garbled("a search of one shard was answered by several".into()))
     }
 
     /// The sort values of the last hit. They follow its document, so they are the last thing of that name.

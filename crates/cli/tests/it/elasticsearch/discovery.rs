@@ -168,3 +168,33 @@ fn documents_that_share_an_id_under_required_routing_stay_apart() {
     rig.sync("--mode dedup", 0);
     rig.site.check("SELECT count() FROM tenants__current WHERE _routing = tenant", &["2"]);
 }
+
+#[test]
+fn an_index_that_is_closed_after_a_sync_keeps_its_rows_and_stops_no_other() {
+    for mode in ["overwrite", "append"] {
+        let rig = Rig::new();
+        rig.cluster.put_numbered("logs-1", 0..2);
+        let options = format!("--stream 'logs-*' --into {{db}}.logs --mode {mode}");
+        rig.sync(&options, 0);
+        rig.cluster.put_numbered("logs-1", 2..4);
+        rig.cluster.call("POST /logs-1/_close", "");
+        rig.cluster.put_numbered("logs-2", 4..6);
+        rig.sync(&options, 3).says("`logs-1` is closed; its rows stay as they were");
+        rig.site.check_ids("logs", [0, 1, 4, 5]);
+        rig.cluster.call("POST /logs-1/_open", "");
+        rig.sync(&options, 0);
+        rig.site.check_ids("logs", 0..6);
+    }
+}
+
+#[test]
+fn a_data_stream_that_retention_has_emptied_keeps_its_rows() {
+    let rig = Rig::new();
+    rig.cluster.create_data_stream("logs-app");
+    rig.cluster.log("logs-app", 0..3);
+    rig.sync("", 0);
+    rig.cluster.call("POST /logs-app/_rollover", "");
+    rig.cluster.call("DELETE /.ds-logs-app-000001", "");
+    assert_eq!([rig.rows_synced(""), rig.rows_synced("--full")], [0, 0]);
+    rig.site.check_ids("`logs-app`", 0..3);
+}

@@ -140,3 +140,14 @@ fn following_waits_for_a_cluster_that_is_away() {
     rig.site.wait_for("SELECT count() FROM docs", &["20"]);
     running.end_with(libc::SIGTERM).exited(0);
 }
+
+#[test]
+fn a_proxy_that_drops_the_choice_of_a_shard_doubles_nothing() {
+    let mut rig = Rig::with_docs(2, 10);
+    let _fake = rig.fake(|mut request, real| {
+        request.target = request.target.replace("preference=_shards", "preference=any");
+        real.pass(&request)
+    });
+    rig.sync("", 1).says("answered by several");
+    rig.site.check_tables(&[]);
+}

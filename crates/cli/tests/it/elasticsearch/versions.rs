@@ -138,3 +138,14 @@ fn a_backing_index_that_is_mounted_from_a_snapshot_is_not_read_again() {
     assert_eq!(rig.rows_synced(""), 2);
     rig.site.check_ids("`logs-app`", 0..7);
 }
+
+#[test]
+fn a_cluster_that_refuses_to_show_its_own_indices_still_shows_the_others() {
+    let mut rig = Rig::with_docs(1, 2);
+    rig.cluster.create_data_stream("logs-app");
+    rig.cluster.log("logs-app", 0..3);
+    let _fake = rig.fake(|request, real| {
+        if request.target.starts_with("/*?") { refusal(400, "illegal_argument_exception") } else { real.pass(&request) }
+    });
+    assert_eq!(rig.rows_synced(""), 5);
+}
