@@ -23,6 +23,17 @@ fn clickhouse_reads_every_format_that_it_is_given() {
 }
 
 #[test]
+fn postgres_is_filled_and_changed_for_its_peer() {
+    let (output, table) = bench(&["--peers-only", "pg-snapshot", "pg-changes"]);
+    assert!(output.status.success(), "{output:?}");
+    for row in
+        ["| pg-snapshot | apitap | 2,000 |", "| pg-snapshot | COPY, discarded |", "| pg-changes | apitap | 1,000 |"]
+    {
+        assert!(table.contains(row), "{table}");
+    }
+}
+
+#[test]
 fn a_tool_that_loses_rows_gets_no_figure() {
     let (output, table) = bench(&["--chferry=/usr/bin/true", "jsonl"]);
     assert!(!output.status.success());

@@ -18,6 +18,7 @@ wal_level = logical
 max_wal_senders = 64
 max_replication_slots = 64
 max_connections = 300
+password_encryption = scram-sha-256
 timezone = 'UTC'
 fsync = off";
 
