@@ -20,7 +20,7 @@ pub struct Server {
 
 enum Place {
     /// The engine aborts on an error outside a native query, so a relay spares it the resets of killed clients.
-    Embedded { engine: Engine, native: Relay, _folder: TempDir },
+    Embedded { engine: Box<Engine>, native: Relay, _folder: TempDir },
     /// Brought to loopback, where the rest of the harness looks for it.
     Elsewhere { http: Relay, native: Option<Relay> },
 }
@@ -45,7 +45,7 @@ impl Server {
     pub fn with_users(xml: &str) -> Arc<Self> {
         let folder = tempfile::tempdir().unwrap();
         let options = Options { extra_users_xml: xml.into(), ..Options::new(folder.path(), binary()) };
-        let engine = Engine::attach(&options, &|_| {}).unwrap();
+        let engine = Box::new(Engine::attach(&options, &|_| {}).unwrap());
         let (user, password) = (engine.user().into(), engine.password().into());
         let native = Relay::start(format!("127.0.0.1:{}", engine.tcp_port()), None);
         Arc::new(Self { user, password, place: Place::Embedded { engine, native, _folder: folder } })
