@@ -149,3 +149,16 @@ fn a_cluster_that_refuses_to_show_its_own_indices_still_shows_the_others() {
     });
     assert_eq!(rig.rows_synced(""), 5);
 }
+
+#[test]
+fn an_index_whose_replicas_copy_segments_is_read_from_its_primaries() {
+    let mut rig = Rig::new();
+    let settings = json!({"number_of_shards": 2, "replication.type": "SEGMENT", "max_result_window": 100});
+    rig.cluster.call("PUT /docs", json!({"settings": settings}));
+    rig.cluster.put_numbered("docs", 0..300);
+    let _fake = rig.fake(|request, real| match request.parameter("preference") {
+        Some(preference) if !preference.ends_with("_primary") => refusal(500, "a_replica_may_lag"),
+        _ => real.pass(&request),
+    });
+    assert_eq!(rig.rows_synced("--mode append"), 300);
+}
