@@ -152,7 +152,9 @@ fn random_changes_end_equal(mode: &str) {
     let write = |random: &mut Rng| {
         let script: String = (0..20).map(|_| transaction(random)).collect();
         if let Err(error) = pair.source.try_rows(&script) {
-            let is_expected = ["deadlock", "duplicate key", "connection"].iter().any(|cause| error.contains(cause));
+            let is_expected = ["deadlock", "duplicate key", "connection", "the database system is"]
+                .iter()
+                .any(|cause| error.contains(cause));
             assert!(is_expected, "{error}");
         }
     };
