@@ -35,7 +35,7 @@ impl Reading<'_> {
     ) -> Result<()> {
         for member in &lane.target.members {
             let (cursor, name) = (Cursor::new(field, &member.index)?, member.index.lasting_name());
-            // While following, the index's own refreshes will do.
+            // While following, the index's own refreshes show that something is new.
             if stats.is_some() {
                 self.refresh(member)?;
             }
@@ -58,6 +58,10 @@ impl Reading<'_> {
     ) -> Result<Option<Ties>> {
         let (low, known) = saved.map_or((None, &[][..]), |saved| (saved.value.as_ref(), &saved.documents));
         let high = self.highest(member, cursor, low)?;
+        // Shards refresh at different moments, so another may still hide what was written before that value.
+        if high.is_some() {
+            self.refresh(member)?;
+        }
         let (at_low, at_high) = (Mutex::default(), Mutex::default());
         let mut ranges = Vec::new();
         if saved.is_none() {

@@ -161,6 +161,8 @@ impl<'a> Reading<'a> {
             Some(field) => self.by_cursor(lane, field, position, Some(stats.unwrap_or(&Stats::new())))?,
             None if is_once && !has_sequences => return self.snapshot(lane, stats),
             None => {
+                let newer = stats.map_or(Ok(None), |stats| self.await_writes(lane, stats))?;
+                let stats = newer.as_ref().or(stats);
                 self.by_sequence(lane, position, stats, if is_first { Operation::Read } else { Operation::Update })?;
                 // A document that was updated meanwhile has moved beyond the windows, and would be missing.
                 if is_first || lane.plan.can_restart {

@@ -4,25 +4,54 @@
 //! The numbers are read in windows, none beyond what every copy of the shard has, and after a refresh. So a window's
 //! documents are all there, whichever copy answers, and a later version of one can only be in a later window.
 
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64;
 
 use chferry_core::source::Checkpoint;
-use chferry_core::{Change, Error, Operation, Result};
+use chferry_core::{Change, Error, Operation, Report, Result};
 
 use super::position::{Position, Sequences};
 use super::shard::Slice;
 use super::{Lane, Reading};
-use crate::catalog::{Index, IndexStats, ShardStats, Stats};
+use crate::catalog::{self, Index, IndexStats, ShardStats, Stats};
 
 /// About how many documents of a shard lie between two checkpoints.
 const WINDOW: u64 = 1_000_000;
 /// Under a rate, how many seconds do.
 const WINDOW_SECONDS: u64 = 2;
+/// An index whose translog is asynchronous takes five seconds, by default, to make a write safe.
+const SETTLING_TIME: Duration = Duration::from_secs(7);
+const SETTLING_PERIOD: Duration = Duration::from_millis(200);
 
 impl Reading<'_> {
+    /// Waits for the writes that `began` counts to be safe on every copy, since a run is expected to have them.
+    /// Gives newer statistics, if it had to ask for any.
+    pub(super) fn await_writes(&self, lane: &Lane<'_>, began: &Stats) -> Result<Option<Stats>> {
+        let (started, mut newer) = (Instant::now(), None);
+        for member in &lane.target.members {
+            let name = &member.index.name;
+            let lags = |now: &Stats| {
+                began.get(name).zip(now.get(name)).is_some_and(|(began, now)| {
+                    member.shards.iter().any(|shard| now.shards[*shard].settled < began.shards[*shard].highest)
+                })
+            };
+            while lags(newer.as_ref().unwrap_or(began)) {
+                if started.elapsed() > SETTLING_TIME {
+                    let warning = format!("the last writes to `{name}` are not safe on every copy yet, and come later");
+                    self.api.context.report(Report::Warning(&warning));
+                    break;
+                }
+                self.api.context.stop.wait(SETTLING_PERIOD);
+                // An idle shard learns from this how far its copies have come.
+                self.refresh(member)?;
+                newer = catalog::stats(self.api, lane.target.indices())?;
+            }
+        }
+        Ok(newer)
+    }
+
     /// Reads up to where `stats` say that the shards had come.
     pub(super) fn by_sequence(
         &self,

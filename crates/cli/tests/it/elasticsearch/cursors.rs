@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Rig;
+use super::fake::Tally;
 use crate::support::for_each;
 
 fn documents_that_tie_with_the_cursor_land_once(mapping: Value, [low, high, higher]: [Value; 3]) {
@@ -47,6 +48,23 @@ fn a_cursor_follows_updates_that_raise_it_and_misses_what_comes_late() {
     running.end_with(libc::SIGTERM).exited(0);
     rig.sync("--full", 0);
     rig.site.check(ids, &["[1,2,3,5]"]);
+}
+
+#[test]
+fn a_cursor_passes_no_document_whose_shard_has_yet_to_refresh() {
+    let mut rig = Rig::with_docs(2, 10);
+    let (looks, _) = Tally::pair();
+    let _fake = rig.fake(move |request, real| {
+        if request.target == "/docs/_search" && looks.add() == 1 {
+            let write = |id| format!("{{\"index\":{{\"_id\":\"{id}\"}}}}\n{{\"id\":{id}}}\n");
+            real.call("POST", "/docs/_bulk", &String::from_iter((10..19).map(write)));
+            // This refreshes only the shard that it writes to.
+            real.call("POST", "/docs/_bulk?refresh", &write(19));
+        }
+        real.pass(&request)
+    });
+    assert_eq!([rig.rows_synced("--mode append --cursor id"), rig.rows_synced("")], [20, 0]);
+    rig.site.check_ids("docs", 0..20);
 }
 
 #[test]

@@ -44,10 +44,21 @@ fn a_write_that_not_every_copy_has_yet_waits_for_the_next_run() {
         })
     });
     assert_eq!([rig.rows_synced("--into {db}.whole"), rig.rows_synced("--into {db}.whole")], [10, 10]);
-    assert_eq!(rig.rows_synced("--mode append"), 7);
+    rig.sync("--mode append", 0).says("Synced 7 rows").says("not safe on every copy yet");
     is_settled.add();
     assert_eq!(rig.rows_synced(""), 3);
     rig.site.check_ids("docs", 0..10);
+}
+
+#[test]
+fn a_run_has_the_writes_before_it_although_the_translog_is_asynchronous() {
+    let rig = Rig::new();
+    let settings = json!({"number_of_replicas": 0, "translog": {"durability": "async", "sync_interval": "2s"}});
+    rig.cluster.call("PUT /docs", json!({"settings": settings}));
+    for ids in [0..10, 10..20] {
+        rig.cluster.put_numbered("docs", ids);
+        assert_eq!(rig.rows_synced("--mode append"), 10);
+    }
 }
 
 #[test]
