@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use chferry_core::source::{Output, ReadPlan, Source, Stream};
+use chferry_core::source::{Checkpoint, Output, ReadPlan, Source, Stream};
 use chferry_core::{Context, Explain, Result};
 
 use crate::address::Address;
 use crate::api::{Api, Http, PATIENCE};
 use crate::catalog::{self, Catalog};
 use crate::options::parse_query;
-use crate::read::Reading;
+use crate::read::{LISTING_PERIOD, Reading};
 use crate::search::Product;
 use crate::{ElasticsearchOptions, Secrets};
 
@@ -79,10 +79,21 @@ impl Source for ElasticsearchSource {
         let has_changed =
             || catalog::list(&Api::new(&self.http, context, PATIENCE)).is_ok_and(|now| now != self.catalog.listing);
         self.has_new_streams = !context.stop.is_requested() && (read.is_ok() || has_changed());
-        if self.has_new_streams || context.stop.is_requested() { Ok(()) } else { read }
+        let read = if self.has_new_streams { await_streams(&self.http, output, context) } else { read };
+        if context.stop.is_requested() { Ok(()) } else { read }
     }
 
     fn has_new_streams(&self) -> bool {
         self.has_new_streams
     }
+}
+
+/// A sync cannot start again without a stream, and its only index may be deleted before the next is made.
+fn await_streams(http: &Arc<Http>, output: &dyn Output, context: &Context) -> Result<()> {
+    let api = Api::new(http, context, Duration::MAX);
+    while !Catalog::discover(&api)?.1.iter().any(|stream| output.would_select(stream)) {
+        output.checkpoint(Checkpoint::default())?;
+        context.stop.wait(LISTING_PERIOD);
+    }
+    Ok(())
 }

@@ -31,7 +31,7 @@ const SMALLEST_PAGE_BYTES: usize = 1 << 20;
 const PAGES_PER_READER: usize = 4;
 /// Each look that finds something refreshes the index, which by default happens this often anyway.
 const POLL_PERIOD: Duration = Duration::from_secs(1);
-const LISTING_PERIOD: Duration = Duration::from_secs(5);
+pub(crate) const LISTING_PERIOD: Duration = Duration::from_secs(5);
 
 pub(crate) struct Reading<'a> {
     api: &'a Api<'a>,

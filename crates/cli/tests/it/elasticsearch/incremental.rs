@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::Rig;
 use super::fake::{Tally, refusal};
+use crate::support::wait_until;
 
 #[test]
 fn late_and_updated_documents_arrive_but_deletes_do_not() {
@@ -116,4 +117,26 @@ fn following_picks_up_rolled_over_indices_and_outlasts_retention() {
     rig.site.wait_for(totals, &["30|30"]);
     running.end_with(libc::SIGTERM).exited(0).says("Synced 30 rows");
     assert_eq!(rig.rows_synced("--into {db}.logs"), 0);
+}
+
+#[test]
+fn following_outlasts_a_time_without_any_index() {
+    let mut rig = Rig::new();
+    rig.cluster.put_numbered("logs-1", 0..3);
+    let (empty_listings, seen) = Tally::pair();
+    let _fake = rig.fake(move |request, real| {
+        real.edit(&request, |reply| {
+            if request.target.starts_with("/*?") && reply.get("logs-1").is_none() {
+                empty_listings.add();
+            }
+        })
+    });
+    let running = rig.call("--stream 'logs-*' --into {db}.logs --mode append --follow").start();
+    rig.site.wait_for("SELECT count() FROM logs", &["3"]);
+    rig.cluster.call("DELETE /logs-1", "");
+    wait_until("chferry has looked for indices again", || seen.count() >= 3);
+    rig.cluster.put_numbered("logs-2", 3..6);
+    rig.site.wait_for("SELECT count() FROM logs", &["6"]);
+    running.end_with(libc::SIGTERM).exited(0);
+    rig.site.check_ids("logs", 0..6);
 }
