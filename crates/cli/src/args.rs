@@ -126,6 +126,8 @@ mod tests {
             include_str!("../../../docs/files.md"),
             include_str!("../../../docs/elasticsearch.md"),
             include_str!("../../../docs/airbyte.md"),
+            include_str!("../../../docs/debezium.md"),
+            include_str!("../../../docs/postgres.md"),
         ]
         .concat();
         let cli = Cli::command();

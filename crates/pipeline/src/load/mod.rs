@@ -39,13 +39,7 @@ pub(crate) struct Budget {
 
 impl Budget {
     pub fn new(total: usize) -> Self {
-        Self {
-            block: total / 8,
-            gathering: total / 6,
-            in_flight: total / 5 * 2,
-            rows: total / 5 * 2,
-            source: total / 8,
-        }
+        Self { block: total / 14, gathering: total / 6, in_flight: total / 4, rows: total / 5 * 2, source: total / 8 }
     }
 }
 

@@ -54,6 +54,7 @@ fn dates_keep_what_the_document_says() {
         // The cluster, too, tries its formats in order.
         (json!("date"), "2024", MICROS, "2024-01-01 00:00:00.000000"),
         (json!("date"), "1700000000123", MICROS, "2023-11-14 22:13:20.123000"),
+        (json!("date"), r#""0001-01-01T00:00:00Z""#, MICROS, "0001-01-01 00:00:00.000000"),
         (json!("date"), r#""1931-05""#, MICROS, "1931-05-01 00:00:00.000000"),
         (
             json!("date"),
