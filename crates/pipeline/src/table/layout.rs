@@ -47,6 +47,8 @@ pub(crate) fn empty_table(mode: Mode, shared: bool) -> TableDefinition {
     };
     let columns = shared.then_some(&STREAM).into_iter().chain(columns).map(|column| system_column(column)).collect();
     let mut table = TableDefinition { columns, engine: engine.into(), ..TableDefinition::default() };
+    // A block then makes one file to write and sync, not several for each column. Merges make wide parts later.
+    table.settings.insert("min_bytes_for_wide_part".into(), (64u64 << 20).to_string());
     make_durable(&mut table);
     table
 }
