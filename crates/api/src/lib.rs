@@ -1,0 +1,1 @@
+//! The resources of the REST API, defined once for the server and its clients.

@@ -1,0 +1,1 @@
+//! The Airbyte destination: its spec, its check, and standard input as a source.

@@ -1,0 +1,1 @@
+//! Webhook pools, and the views and jobs that work on tables.

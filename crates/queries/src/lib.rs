@@ -1,0 +1,1 @@
+//! The query API: SQL, counters, time series and their kin.

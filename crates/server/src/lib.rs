@@ -1,0 +1,1 @@
+//! Schedules, the REST API, the webhook door and the web page.

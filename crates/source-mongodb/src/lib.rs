@@ -1,0 +1,1 @@
+//! MongoDB as a source: parallel snapshots, cursors and change streams.

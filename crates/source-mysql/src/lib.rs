@@ -1,0 +1,1 @@
+//! MySQL as a source: parallel snapshots, cursors and the binary log.
