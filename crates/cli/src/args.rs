@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::commands::{check, completions, discover, drop, local, query, status, sync};
+use crate::commands::{check, completions, discover, drop, local, query, serve, status, sync};
 use crate::destination::LinkArgs;
 use crate::terminal::Verbosity;
 
@@ -52,6 +52,9 @@ pub enum Command {
     /// Keep the embedded ClickHouse running, for other clients
     #[command(after_help = local::AFTER_HELP)]
     Local(local::Local),
+    /// Run schedules, webhooks, the API and the web page
+    #[command(after_help = serve::AFTER_HELP)]
+    Serve(serve::Serve),
     /// Print a shell's completion script
     #[command(after_help = completions::AFTER_HELP)]
     Completions(completions::Completions),
@@ -93,7 +96,7 @@ impl Command {
             Self::Check(command) => command.output.json,
             Self::Status(command) => command.output.json,
             Self::Drop(command) => command.output.json,
-            Self::Query(_) | Self::Local(_) | Self::Completions(_) => false,
+            Self::Query(_) | Self::Local(_) | Self::Serve(_) | Self::Completions(_) => false,
         }
     }
 }
@@ -128,6 +131,7 @@ mod tests {
             include_str!("../../../docs/airbyte.md"),
             include_str!("../../../docs/debezium.md"),
             include_str!("../../../docs/postgres.md"),
+            include_str!("../../../docs/server.md"),
         ]
         .concat();
         let cli = Cli::command();

@@ -6,6 +6,7 @@ pub mod discover;
 pub mod drop;
 pub mod local;
 pub mod query;
+pub mod serve;
 pub mod status;
 mod summary;
 pub mod sync;
@@ -44,6 +45,7 @@ pub fn run(Cli { command, global }: Cli, terminal: &Arc<Terminal>) -> Result<Exi
         Command::Drop(command) => command.run(&call),
         Command::Query(command) => command.run(&call),
         Command::Local(command) => command.run(&call),
+        Command::Serve(command) => command.run(&call),
         Command::Completions(command) => command.run(),
     }
 }

@@ -25,6 +25,7 @@ mod overwrite;
 mod postgres;
 mod rehearsal;
 mod schema_change;
+mod server;
 mod shaping;
 mod streams;
 mod support;

@@ -129,6 +129,11 @@ impl Running {
         }
     }
 
+    /// Its standard error so far.
+    pub fn said(&self) -> String {
+        read(&self.stderr)
+    }
+
     /// The most memory that it has had resident so far.
     pub fn peak_megabytes(&self) -> u64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();

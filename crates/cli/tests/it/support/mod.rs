@@ -6,6 +6,7 @@ mod feed;
 pub mod http;
 mod proxy;
 mod relay;
+mod serve;
 mod server;
 mod site;
 
@@ -16,6 +17,7 @@ pub use connector::{Connector, StreamSpec};
 pub use feed::{Feed, Via};
 pub use proxy::{Fault, Proxy};
 pub use relay::Relay;
+pub use serve::Serve;
 pub use server::{ODD_PASSWORD, Server};
 pub use site::Site;
 

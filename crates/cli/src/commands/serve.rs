@@ -1,0 +1,65 @@
+//! `chferry serve`.
+
+use std::io::IsTerminal;
+
+use clap::Args;
+
+use chferry_core::Result;
+use chferry_server::{FirstToken, LogFormat, Server, Settings, start_logging};
+
+use super::Call;
+use crate::exit::Exit;
+use crate::secret;
+use crate::terminal::{Verbosity, print};
+
+pub const AFTER_HELP: &str = "\
+--to, or the embedded ClickHouse, is the destination named `default`. The first admin token is CHFERRY_ADMIN_TOKEN, or
+is generated and kept in the data folder.
+
+Examples:
+  chferry serve
+  chferry serve --listen 0.0.0.0:8642 --to https://loader@clickhouse.example";
+
+#[derive(Args)]
+pub struct Serve {
+    /// Where to listen
+    #[arg(long, value_name = "ADDR", env = "CHFERRY_LISTEN", default_value = "127.0.0.1:8642")]
+    listen: String,
+    /// How others reach the server, for webhook URLs and the login link [default: from each request]
+    #[arg(long, value_name = "URL", env = "CHFERRY_PUBLIC_URL")]
+    public_url: Option<String>,
+    /// The form of the log [default: text on a terminal, else json]
+    #[arg(long, value_name = "FORMAT", env = "CHFERRY_LOG_FORMAT")]
+    log_format: Option<LogFormat>,
+}
+
+impl Serve {
+    pub(super) fn run(&self, call: &Call<'_>) -> Result<Exit> {
+        let target = call.target()?;
+        let admin_token = secret::from_environment("CHFERRY_ADMIN_TOKEN")?;
+        let secret_key = secret::from_environment("CHFERRY_SECRET_KEY")?;
+        let listener = Server::listen(&self.listen)?;
+        let destination = call.open(&target)?;
+        let verbosity = call.global.verbosity();
+        start_logging(self.log_format, verbosity == Verbosity::Verbose, verbosity == Verbosity::Quiet);
+        let settings = Settings { destination, admin_token, secret_key, public_url: self.public_url.clone() };
+        let server = Server::open(listener, settings)?;
+        print(&self.greeting(&server))?;
+        call.signals.leave_to_work();
+        server.run(&call.context.stop).map(|()| Exit::Done)
+    }
+
+    /// The token is shown when it is new, and to a person; not again to whatever collects the output.
+    fn greeting(&self, server: &Server) -> String {
+        let url = self.public_url.clone().unwrap_or_else(|| format!("http://{}", server.address()));
+        let url = url.trim_end_matches('/');
+        let login = match &server.first_token {
+            FirstToken::Given => "Log in with the token in CHFERRY_ADMIN_TOKEN.".into(),
+            FirstToken::Kept { token, path, is_new } if *is_new || std::io::stdout().is_terminal() => {
+                format!("Log in at {url}/#token={token}\nThe admin token is kept in {}", path.display())
+            }
+            FirstToken::Kept { path, .. } => format!("The admin token is in {}", path.display()),
+        };
+        format!("chferry is serving {url}\n{login}\n")
+    }
+}

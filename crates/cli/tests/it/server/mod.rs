@@ -1,0 +1,3 @@
+//! `chferry serve`, through its API.
+
+mod resources;
