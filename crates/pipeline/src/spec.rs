@@ -111,6 +111,10 @@ pub struct Choices {
     /// Keep a column out of ClickHouse altogether; repeatable
     #[arg(long, value_name = "COL", help_heading = SHAPE)]
     pub exclude: Vec<String>,
+
+    /// Spread the tables over the shards of this cluster, as system.clusters names it
+    #[arg(long, value_name = "NAME", help_heading = MODE)]
+    pub cluster: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
@@ -152,6 +156,7 @@ impl Choices {
         Self {
             mode: self.mode.or(remembered.mode),
             objects: self.objects.or(remembered.objects),
+            cluster: self.cluster.clone().or_else(|| remembered.cluster.clone()),
             streams: pick(|choices| &choices.streams),
             skip_streams: pick(|choices| &choices.skip_streams),
             key: pick(|choices| &choices.key),

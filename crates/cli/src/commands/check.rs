@@ -30,6 +30,9 @@ pub struct Check {
     /// The mode to rehearse [default: all]
     #[arg(long)]
     mode: Option<Mode>,
+    /// The cluster to rehearse on
+    #[arg(long, value_name = "NAME")]
+    cluster: Option<String>,
     #[command(flatten)]
     pub output: JsonFlag,
     #[command(flatten)]
@@ -46,7 +49,8 @@ impl Check {
         let destination = call.open(&target)?;
         call.signals.leave_to_work();
         let source = source.as_mut().map(|source| &mut **source as _);
-        let findings = chferry_pipeline::check(source, self.into.as_deref(), self.mode, &destination, &call.context)?;
+        let (into, cluster) = (self.into.as_deref(), self.cluster.as_deref());
+        let findings = chferry_pipeline::check(source, into, self.mode, cluster, &destination, &call.context)?;
         call.terminal.answer(&findings, || describe(&findings))?;
         Ok(if findings.must_be_fixed() { Exit::Failed } else { Exit::Done })
     }

@@ -62,6 +62,7 @@ pub fn check(
     source: Option<&mut dyn Source>,
     into: Option<&str>,
     mode: Option<Mode>,
+    _cluster: Option<&str>,
     destination: &Destination,
     context: &Context,
 ) -> Result<Findings> {
