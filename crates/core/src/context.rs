@@ -43,6 +43,10 @@ pub enum Report<'a> {
     ExpectedRows(u64),
     /// This many more rows were taken from the source.
     Rows(u64),
+    /// The destination has stored this many more rows, rescued values and rejected records, with their checkpoint.
+    Stored { rows: u64, rescued: u64, rejected: u64 },
+    /// A following sync's tables have all that the source had a moment ago.
+    CaughtUp,
     /// Something that the user should read.
     Warning(&'a str),
     /// Detail for `--verbose`.

@@ -29,6 +29,19 @@ pub trait Source: Send {
         Value::Null
     }
 
+    /// Takes a config that its caller keeps, in place of a file. It comes first.
+    fn configure(&mut self, config: KeptConfig) -> Result<()> {
+        if config.values.as_object().is_some_and(serde_json::Map::is_empty) {
+            return Ok(());
+        }
+        Err(crate::Error::usage("only an Airbyte connector has a config").with_hint("leave it out"))
+    }
+
+    /// The JSON Schema of its config, if it has one. It needs no config itself.
+    fn specification(&mut self, _context: &Context) -> Result<Option<Value>> {
+        Ok(None)
+    }
+
     /// Lists the streams. It consumes nothing that `read` needs.
     fn discover(&mut self, context: &Context) -> Result<Vec<Stream>>;
 
@@ -61,6 +74,15 @@ pub trait Source: Send {
         Ok(())
     }
 }
+
+#[derive(Clone)]
+pub struct KeptConfig {
+    pub values: Value,
+    /// Stores the whole config when the source has changed it, as by rotating a token.
+    pub save: Arc<SaveConfig>,
+}
+
+pub type SaveConfig = dyn Fn(&Value) -> Result<()> + Send + Sync;
 
 #[derive(Clone, Debug, Default)]
 pub struct Stream {

@@ -59,6 +59,10 @@ pub struct SyncSpec {
     /// Let ClickHouse join blocks below this size with other writers' (26.2 or later, unpartitioned tables)
     #[arg(long, value_name = "SIZE", value_parser = parse_bytes, help_heading = PACE)]
     pub async_below: Option<u64>,
+
+    /// The caller keeps the options itself, so one that is left out has been withdrawn, and is not remembered.
+    #[arg(skip)]
+    pub is_whole: bool,
 }
 
 /// With the source's address, what tells one sync from another.
@@ -193,7 +197,7 @@ fn parse_bytes(text: &str) -> Result<u64, &'static str> {
     parse_size::Config::new().with_binary().parse_size(text).map_err(|_| "write a size such as 512MB or 2GB")
 }
 
-fn parse_memory(text: &str) -> Result<usize, String> {
+pub fn parse_memory(text: &str) -> Result<usize, String> {
     let bytes = parse_bytes(text)?;
     usize::try_from(bytes).ok().filter(|bytes| *bytes >= 16 << 20).ok_or_else(|| "the least budget is 16MB".into())
 }

@@ -13,7 +13,7 @@ use crate::prepare::prepare;
 use crate::recover::{Purpose, take_over};
 use crate::server::Server;
 use crate::state::{Entry, Outcome, SyncRecord, SyncState, Writer};
-use crate::{Destination, Summary, SyncSpec};
+use crate::{Choices, Destination, Summary, SyncSpec};
 
 /// Brings the destination's tables up to date with the source; with `spec.follow`, until a stop is requested.
 pub fn sync(source: &mut dyn Source, spec: &SyncSpec, destination: &Destination, context: &Context) -> Result<Summary> {
@@ -82,7 +82,9 @@ pub(crate) fn survey(
 ) -> Result<(Vec<Stream>, Selection, SyncRecord)> {
     introduce(source, identity, known, destination);
     let discovered = source.discover(context)?;
-    let mut choices = spec.choices.or(&known.sync.choices);
+    // The default mode is that of a new sync, and must not change the tables of a known one.
+    let only_mode = Choices { mode: known.sync.choices.mode, ..Choices::default() };
+    let mut choices = spec.choices.or(if spec.is_whole { &only_mode } else { &known.sync.choices });
     if !spec.resync.iter().any(|pattern| pattern == "*") {
         for column in choices.keep_exclusions(&known.sync.choices) {
             context.report(Report::Warning(&format!(

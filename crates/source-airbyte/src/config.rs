@@ -1,8 +1,10 @@
 //! The user's config file: read with its references to the environment, and saved when the connector changes it.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
+use chferry_core::source::{KeptConfig, SaveConfig};
 use chferry_core::{Context, Error, Explain, Report, Result, Stop};
 use serde_json::Value;
 
@@ -13,8 +15,14 @@ use crate::secrets::Secrets;
 
 const HOOK_LIMIT: Duration = Duration::from_mins(1);
 
+/// Where a config comes from, and where it goes when the connector changes it.
+enum Home {
+    File(PathBuf),
+    Caller(Arc<SaveConfig>),
+}
+
 pub struct Config {
-    path: PathBuf,
+    home: Home,
     /// As in the file, with `${NAME}` in place.
     written: Value,
     /// As the connector gets it.
@@ -32,11 +40,19 @@ impl Config {
             return Err(unusable("it is not a JSON object".to_owned()));
         }
         let values = map_strings(&written, &mut expand).map_err(unusable)?;
-        Ok(Self { path: path.to_owned(), written, values })
+        Ok(Self { home: Home::File(path.to_owned()), written, values })
     }
 
-    pub fn path(&self) -> &Path {
-        &self.path
+    /// Its values are taken as they are: none refers to the environment.
+    pub fn kept(KeptConfig { values, save }: KeptConfig) -> Self {
+        Self { home: Home::Caller(save), written: values.clone(), values }
+    }
+
+    pub fn name(&self) -> String {
+        match &self.home {
+            Home::File(path) => format!("the config {}", path.display()),
+            Home::Caller(_) => "the config".into(),
+        }
     }
 
     /// Merges in what a connector has sent, and says whether anything changed. A value that came from the
@@ -54,11 +70,16 @@ impl Config {
 
     /// Saves the config and runs `hook`. It fails only if the new config is now kept nowhere.
     pub fn save(&self, hook: Option<&str>, cache: &Path, secrets: &Secrets, context: &Context) -> Result<()> {
+        let path = match &self.home {
+            Home::File(path) => path,
+            Home::Caller(save) => return save(&self.values).explain(|| "cannot save the changed config".into()),
+        };
         let text = format!("{:#}\n", self.written);
-        let saved = files::replace(&self.path, text.as_bytes())
-            .explain(|| format!("the connector changed its config, but {} could not be saved", self.path.display()));
+        let saved = files::replace(path, text.as_bytes())
+            .explain(|| format!("the connector changed its config, but {} could not be saved", path.display()));
         let passed_on = hook.map(|hook| {
-            self.run_hook(hook, &text, cache, secrets).explain(|| "the --on-config-change command failed".to_owned())
+            Self::run_hook(path, hook, &text, cache, secrets)
+                .explain(|| "the --on-config-change command failed".to_owned())
         });
         let warn = |error: Error| context.report(Report::Warning(&error.to_string()));
         match (saved, passed_on) {
@@ -75,12 +96,12 @@ impl Config {
         Ok(())
     }
 
-    fn run_hook(&self, hook: &str, text: &str, cache: &Path, secrets: &Secrets) -> Result<()> {
+    fn run_hook(path: &Path, hook: &str, text: &str, cache: &Path, secrets: &Secrets) -> Result<()> {
         let guard = Guard::new(cache)?;
         let input = guard.folder().join("config.json");
         files::write_new(&input, text.as_bytes(), 0o600)?;
         let mut command = process::command("/bin/sh");
-        command.args(["-c", hook]).env("CHFERRY_CONFIG", &self.path).stdin(std::fs::File::open(input)?);
+        command.args(["-c", hook]).env("CHFERRY_CONFIG", path).stdin(std::fs::File::open(input)?);
         // A stop must not cut this short: the old token may be dead already.
         let finished = guard.spawn(&mut command)?.finish(&Stop::default(), HOOK_LIMIT)?;
         if finished.succeeded {

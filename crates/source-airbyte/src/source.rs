@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use chferry_core::source::{Output, ReadPlan, Source, Stream};
+use chferry_core::source::{KeptConfig, Output, ReadPlan, Source, Stream};
 use chferry_core::{Context, Error, Report, Result};
 use serde_json::Value;
 
@@ -19,6 +19,7 @@ use crate::{AirbyteOptions, files, reading};
 pub struct AirbyteSource {
     locator: Locator,
     options: AirbyteOptions,
+    kept_config: Option<KeptConfig>,
     cache: PathBuf,
     release: Option<Release>,
     connector: Option<Connector>,
@@ -35,7 +36,7 @@ impl AirbyteSource {
         let locator = Locator::parse(source)?;
         options.config = options.config.map(std::path::absolute).transpose()?;
         let cache = std::path::absolute(cache_dir.join("airbyte"))?;
-        Ok(Self { locator, options, cache, release: None, connector: None, catalog: None })
+        Ok(Self { locator, options, kept_config: None, cache, release: None, connector: None, catalog: None })
     }
 
     /// Runs `work` on the connector, which the first call installs and configures.
@@ -53,15 +54,21 @@ impl AirbyteSource {
         outcome
     }
 
-    fn connect(&mut self, context: &Context) -> Result<Connector> {
+    /// The connector, with no config yet.
+    fn install(&mut self, context: &Context) -> Result<Connector> {
         let pinned = self.release.clone().filter(|_| !self.options.upgrade);
         let (program, release) = Installer { cache: &self.cache, context }.install(&self.locator, pinned)?;
         self.release = release;
         let (cache, options) = (self.cache.clone(), self.options.clone());
-        let mut connector = Connector { program, cache, options, secrets: Arc::default(), spec: None, config: None };
-        let config = match &self.options.config {
-            Some(path) => Config::load(path),
-            None => Err(Error::usage("an Airbyte connector needs --config FILE")),
+        Ok(Connector { program, cache, options, secrets: Arc::default(), spec: None, config: None })
+    }
+
+    fn connect(&mut self, context: &Context) -> Result<Connector> {
+        let mut connector = self.install(context)?;
+        let config = match (&self.kept_config, &self.options.config) {
+            (Some(kept), _) => Ok(Config::kept(kept.clone())),
+            (None, Some(path)) => Config::load(path),
+            (None, None) => Err(Error::usage("an Airbyte connector needs --config FILE")),
         };
         // A cached spec never refuses a config: the program behind a path or a tag may have changed.
         let accepts = |spec: &Spec| config.as_ref().is_ok_and(|config| spec.problems(&config.values).is_empty());
@@ -72,7 +79,7 @@ impl AirbyteSource {
         let config = config.map_err(|error| with_fields(error, &connector))?;
         let problems = connector.spec.as_ref().map(|spec| spec.problems(&config.values)).unwrap_or_default();
         if !problems.is_empty() {
-            let error = Error::usage(format!("the config {} does not suit the connector", config.path().display()));
+            let error = Error::usage(format!("{} does not suit the connector", config.name()));
             return Err(with_fields(error.with_cause(problems.join("; ")), &connector));
         }
         connector.config = Some(config);
@@ -95,6 +102,15 @@ impl Source for AirbyteSource {
 
     fn memory(&self) -> Value {
         serde_json::to_value(&self.release).expect("a release is plain text")
+    }
+
+    fn configure(&mut self, config: KeptConfig) -> Result<()> {
+        self.kept_config = Some(config);
+        Ok(())
+    }
+
+    fn specification(&mut self, context: &Context) -> Result<Option<Value>> {
+        Ok(fetch_spec(&mut self.install(context)?, context)?.map(|spec| spec.0))
     }
 
     fn discover(&mut self, context: &Context) -> Result<Vec<Stream>> {

@@ -13,7 +13,7 @@ use std::time::Instant;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use chferry_clickhouse::{Block, TableName};
-use chferry_core::{Error, Explain, Result};
+use chferry_core::{Error, Explain, Report, Result};
 
 use super::gate::Gate;
 use super::{Commit, Outbox, Removal, Waybill, ship};
@@ -42,6 +42,8 @@ pub(crate) struct Delivery {
     pub held: Vec<BatchId>,
     pub removals: Vec<Removal>,
     pub on_durable: Vec<Box<dyn FnOnce() + Send>>,
+    /// For whoever watches the run, once it is durable.
+    pub reports: Vec<Report<'static>>,
 }
 
 #[derive(Default)]
@@ -76,6 +78,7 @@ struct Parcel {
 struct Checkpoint {
     commit: Commit,
     on_durable: Vec<Box<dyn FnOnce() + Send>>,
+    reports: Vec<Report<'static>>,
 }
 
 impl<'a> Courier<'a> {
@@ -224,7 +227,11 @@ impl<'a> Courier<'a> {
                             queues.parcels.push_back(Parcel { waybill: waybill.clone(), block: None });
                         }
                         queues.unjournaled += usize::from(!commit.is_journaled());
-                        queues.checkpoints.push_back(Checkpoint { commit, on_durable: delivery.on_durable });
+                        queues.checkpoints.push_back(Checkpoint {
+                            commit,
+                            on_durable: delivery.on_durable,
+                            reports: delivery.reports,
+                        });
                     });
                 }
             }
@@ -279,11 +286,12 @@ impl<'a> Courier<'a> {
             if ready.iter().any(|checkpoint| !checkpoint.on_durable.is_empty()) {
                 self.writer.verify()?;
             }
-            for Checkpoint { commit, on_durable } in ready {
+            for Checkpoint { commit, on_durable, reports } in ready {
                 if commit.is_journaled() {
                     self.outbox.finish(&commit)?;
                 }
                 on_durable.into_iter().for_each(|tell| tell());
+                reports.into_iter().for_each(|report| self.writer.server.context.report(report));
                 self.update(|queues| {
                     queues.open_checkpoints -= 1;
                     queues.unjournaled -= usize::from(!commit.is_journaled());

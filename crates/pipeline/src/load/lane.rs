@@ -188,8 +188,8 @@ impl Lane {
         batches
     }
 
-    /// Every block sealed so far is covered: makes the record say so.
-    pub fn advance(&mut self) {
+    /// Every block sealed so far is covered: makes the record say so. Gives what they add to the counts.
+    pub fn advance(&mut self) -> Counts {
         let sealed = std::mem::take(&mut self.uncommitted);
         self.counts.rows += sealed.rows;
         self.counts.rescued += sealed.rescued;
@@ -201,5 +201,6 @@ impl Lane {
         (self.record.through, self.record.arrival, self.record.top_cursor) =
             (self.last_sealed, self.arrival, self.top_cursor);
         self.marked = false;
+        sealed
     }
 }

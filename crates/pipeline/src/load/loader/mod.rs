@@ -263,13 +263,14 @@ impl<'a> Loader<'a> {
         if self.shared_position_moved || !self.on_durable.is_empty() {
             lanes = (0..self.lanes.len()).filter(|lane| self.lanes[*lane].marked || lanes.contains(lane)).collect();
         }
-        let (mut held, mut removals) = (Vec::new(), Vec::new());
+        let (mut held, mut removals, mut reports) = (Vec::new(), Vec::new(), Vec::new());
         for index in &lanes {
             if self.lanes[*index].marked {
                 removals.extend(self.with_sealer(*index, |sealer| sealer.seal().and_then(|()| sealer.truncate()))?);
                 held.append(&mut self.lanes[*index].held);
                 let before = self.lanes[*index].counts;
-                self.lanes[*index].advance();
+                let Counts { rows, rescued, rejected } = self.lanes[*index].advance();
+                reports.push(Report::Stored { rows, rescued, rejected });
                 self.warn_of_misfits(*index, before);
             }
             let lane = &mut self.lanes[*index];
@@ -284,12 +285,14 @@ impl<'a> Loader<'a> {
         entries.extend(self.shared_position.iter().filter(|_| self.shared_position_moved).map(Entry::SharedPosition));
         if self.spec.follow && self.heard_from_source && self.lanes.iter().all(|lane| lane.completed) {
             entries.push(Entry::Success);
+            reports.push(Report::CaughtUp);
         }
         let delivery = Delivery {
             rows: self.writer.rows(&entries),
             held,
             removals,
             on_durable: std::mem::take(&mut self.on_durable),
+            reports,
         };
         (self.shared_position_moved, self.heard_from_source) = (false, false);
         if !self.lanes.iter().any(|lane| lane.marked && !self.targets[lane.target].is_building()) {
