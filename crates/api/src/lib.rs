@@ -1,8 +1,15 @@
 //! The bodies of the REST API. Each field is defined here once: its comment is its description in the OpenAPI
 //! document, and from there in Terraform. A sync's options are the flags of `chferry sync`, and are not repeated.
 
+pub mod client;
 pub mod destination;
+pub mod run;
+pub mod source;
+pub mod sync;
 pub mod token;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 /// The destination that `--to` names, or the embedded ClickHouse.
 pub const DEFAULT_DESTINATION: &str = "default";
@@ -10,4 +17,12 @@ pub const DEFAULT_DESTINATION: &str = "default";
 /// For `#[serde(default = ...)]`.
 pub fn default_destination() -> String {
     DEFAULT_DESTINATION.into()
+}
+
+/// What a `PUT` would do.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Change {
+    pub created: bool,
+    /// The fields that differ from the stored ones, secrets included
+    pub changed: Vec<String>,
 }

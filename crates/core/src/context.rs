@@ -63,6 +63,11 @@ impl Stop {
         self.0.1.notify_all();
     }
 
+    /// Requests the stop when the result is dropped, which a panic does too.
+    pub fn on_drop(&self) -> StopOnDrop {
+        StopOnDrop(self.clone())
+    }
+
     pub fn is_requested(&self) -> bool {
         *self.0.0.lock()
     }
@@ -72,5 +77,13 @@ impl Stop {
         let mut requested = self.0.0.lock();
         self.0.1.wait_while_for(&mut requested, |requested| !*requested, duration);
         *requested
+    }
+}
+
+pub struct StopOnDrop(Stop);
+
+impl Drop for StopOnDrop {
+    fn drop(&mut self) {
+        self.0.request();
     }
 }

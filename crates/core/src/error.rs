@@ -95,6 +95,13 @@ impl From<std::io::Error> for Error {
     }
 }
 
+/// Makes a panic in `work` an error, so that whoever waits for the work hears of it, and other work goes on.
+pub fn contain<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|_| {
+        Err(Error::new("the run met a fault in chferry").with_hint("please report it, with the log"))
+    })
+}
+
 /// Adds what was being done to a result's error.
 pub trait Explain<T> {
     fn explain(self, doing: impl FnOnce() -> String) -> Result<T>;

@@ -1,6 +1,7 @@
 //! Named places where a test can end or pause the process. Without the `failpoints` feature they do nothing.
 //!
 //! `CHFERRY_FAILPOINT=NAME[:N][:pause]` sends the process SIGKILL (or SIGSTOP) the Nth time that it passes `NAME`.
+//! With `:panic`, the thread panics instead.
 
 macro_rules! failpoints {
     ($($name:ident: $meaning:literal,)*) => {
@@ -52,6 +53,7 @@ impl Failpoint {
         }
         let wanted = parts.next().and_then(|count| count.parse().ok()).unwrap_or(1);
         if PASSES.fetch_add(1, Ordering::SeqCst) + 1 == wanted {
+            assert!(!setting.ends_with(":panic"), "a fault that a test asked for");
             // SAFETY: raising a signal touches no memory of ours.
             unsafe { libc::raise(if setting.ends_with(":pause") { libc::SIGSTOP } else { libc::SIGKILL }) };
         }

@@ -10,7 +10,7 @@ use chferry_core::{Context, Report, Result, Stop};
 use chferry_pipeline::Destination;
 
 use crate::store::Store;
-use crate::{Problem, Reply, destinations, metrics, resource, tokens};
+use crate::{Problem, Reply, SourceKinds, destinations, metrics, resource, scheduler, syncs, tokens};
 
 /// What the command line decides.
 pub struct Settings {
@@ -21,6 +21,11 @@ pub struct Settings {
     pub secret_key: Option<String>,
     /// How others reach the server, where a request's `Host` does not tell.
     pub public_url: Option<String>,
+    /// For the syncs that name none of their own.
+    pub notify_url: Option<String>,
+    /// In bytes, for all running syncs together.
+    pub memory: usize,
+    pub sources: Box<dyn SourceKinds>,
 }
 
 pub struct App {
@@ -33,6 +38,8 @@ pub struct App {
     pub(crate) clients: destinations::Clients,
     pub(crate) tokens: tokens::Known,
     pub(crate) edits: resource::Edits,
+    pub(crate) options: syncs::Options,
+    pub(crate) scheduler: scheduler::Scheduler,
     workers: Mutex<Vec<JoinHandle<()>>>,
 }
 
@@ -40,6 +47,8 @@ impl App {
     pub(crate) fn open(settings: Settings, address: SocketAddr) -> Result<Arc<Self>> {
         let store = Store::open(&settings.destination.data_dir.join("server"), settings.secret_key.as_deref())?;
         Ok(Arc::new(Self {
+            options: syncs::Options::new(&*settings.sources),
+            scheduler: Default::default(),
             settings,
             address,
             store,

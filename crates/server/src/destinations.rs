@@ -47,6 +47,9 @@ impl App {
     }
 
     pub(crate) fn reach(&self, destination: &Destination) -> Reply<chferry_pipeline::Destination> {
+        if destination.name == DEFAULT_DESTINATION {
+            return Ok(self.settings.destination.clone());
+        }
         let address = address_of(destination)?;
         let data_dir = self.settings.destination.data_dir.clone();
         Ok(chferry_pipeline::Destination { label: address.to_string(), address, data_dir, revive: None })
@@ -89,6 +92,7 @@ impl Resource for Destination {
 
     fn saved(&self, _: Option<&Self>, app: &Arc<App>) -> Reply<()> {
         app.clients.0.lock().remove(&self.name);
+        app.scheduler.refresh(|sync| sync.destination == self.name);
         Ok(())
     }
 

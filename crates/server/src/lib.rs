@@ -5,12 +5,18 @@
 //! all work runs on plain threads, through [`App::blocking`].
 
 mod app;
+mod clock;
 mod destinations;
 mod http;
 mod logs;
+mod meter;
 mod metrics;
+mod probes;
 mod resource;
+mod scheduler;
+mod sources;
 mod store;
+mod syncs;
 mod tokens;
 
 use std::net::{SocketAddr, TcpListener};
@@ -19,19 +25,30 @@ use std::sync::Arc;
 use utoipa_axum::router::OpenApiRouter;
 
 use chferry_api::destination::Destination;
+use chferry_api::source::Source;
+use chferry_api::sync::Sync;
 use chferry_api::token::Token;
 use chferry_core::{Error, Result, Stop};
 
 pub use app::{App, Settings};
 pub use http::problem::{Problem, Reply};
 pub use logs::{LogFormat, start_logging};
+pub use meter::Meter;
+pub use metrics::serve_metrics;
+pub use sources::SourceKinds;
 pub use tokens::FirstToken;
 
 type Routes = OpenApiRouter<Arc<App>>;
 
 /// The routes that need an `admin` token.
 fn admin_routes() -> Routes {
-    Routes::default().merge(resource::routes::<Destination>()).merge(resource::routes::<Token>())
+    Routes::default()
+        .merge(resource::routes::<Destination>())
+        .merge(resource::routes::<Source>())
+        .merge(resource::routes::<Sync>())
+        .merge(resource::routes::<Token>())
+        .merge(probes::routes())
+        .merge(syncs::routes())
 }
 
 /// The routes that take either scope. A handler learns which from `Extension<Scope>`.
@@ -45,7 +62,8 @@ fn open_routes() -> Routes {
 }
 
 /// Starts what works in the background. Each worker ends when `app.stop` is requested.
-fn start_workers(_app: &Arc<App>) -> Result<()> {
+fn start_workers(app: &Arc<App>) -> Result<()> {
+    scheduler::start_worker(app)?;
     Ok(())
 }
 
@@ -68,6 +86,9 @@ impl Server {
     }
 
     pub fn open(listener: TcpListener, settings: Settings) -> Result<Self> {
+        if settings.notify_url.as_deref().is_some_and(|url| !scheduler::can_notify(url)) {
+            return Err(Error::usage("the URL to notify is not valid").with_hint("give an http:// or https:// URL"));
+        }
         let app = App::open(settings, listener.local_addr()?)?;
         let first_token = tokens::load(&app)?;
         Ok(Self { app, listener, first_token })

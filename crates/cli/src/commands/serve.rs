@@ -1,15 +1,19 @@
 //! `chferry serve`.
 
 use std::io::IsTerminal;
+use std::path::PathBuf;
 
-use clap::Args;
+use clap::{ArgMatches, Args, Command, FromArgMatches};
 
-use chferry_core::Result;
-use chferry_server::{FirstToken, LogFormat, Server, Settings, start_logging};
+use chferry_core::source::Source;
+use chferry_core::{Error, Result};
+use chferry_pipeline::parse_memory;
+use chferry_server::{FirstToken, LogFormat, Server, Settings, SourceKinds, start_logging};
 
 use super::Call;
 use crate::exit::Exit;
 use crate::secret;
+use crate::sources::SourceOptions;
 use crate::terminal::{Verbosity, print};
 
 pub const AFTER_HELP: &str = "\
@@ -28,6 +32,12 @@ pub struct Serve {
     /// How others reach the server, for webhook URLs and the login link [default: from each request]
     #[arg(long, value_name = "URL", env = "CHFERRY_PUBLIC_URL")]
     public_url: Option<String>,
+    /// The memory budget of all running syncs together
+    #[arg(long, value_name = "SIZE", env = "CHFERRY_MEMORY", default_value = "512MB", value_parser = parse_memory)]
+    memory: usize,
+    /// Gets a POST when a sync that names no URL of its own starts to fail, and when it recovers
+    #[arg(long, value_name = "URL", env = "CHFERRY_NOTIFY_URL", hide_env_values = true)]
+    notify_url: Option<String>,
     /// The form of the log [default: text on a terminal, else json]
     #[arg(long, value_name = "FORMAT", env = "CHFERRY_LOG_FORMAT")]
     log_format: Option<LogFormat>,
@@ -42,7 +52,15 @@ impl Serve {
         let destination = call.open(&target)?;
         let verbosity = call.global.verbosity();
         start_logging(self.log_format, verbosity == Verbosity::Verbose, verbosity == Verbosity::Quiet);
-        let settings = Settings { destination, admin_token, secret_key, public_url: self.public_url.clone() };
+        let settings = Settings {
+            destination,
+            admin_token,
+            secret_key,
+            public_url: self.public_url.clone(),
+            notify_url: self.notify_url.clone(),
+            memory: self.memory,
+            sources: Box::new(BuiltInSources { data_dir: call.data_dir.clone() }),
+        };
         let server = Server::open(listener, settings)?;
         print(&self.greeting(&server))?;
         call.signals.leave_to_work();
@@ -61,5 +79,20 @@ impl Serve {
             FirstToken::Kept { path, .. } => format!("The admin token is in {}", path.display()),
         };
         format!("chferry is serving {url}\n{login}\n")
+    }
+}
+
+struct BuiltInSources {
+    data_dir: PathBuf,
+}
+
+impl SourceKinds for BuiltInSources {
+    fn add_options(&self, command: Command) -> Command {
+        SourceOptions::augment_args(command)
+    }
+
+    fn open(&self, url: &str, options: &ArgMatches) -> Result<Box<dyn Source>> {
+        let options = SourceOptions::from_arg_matches(options).map_err(|error| Error::usage(error.to_string()))?;
+        options.open(url, &self.data_dir)
     }
 }

@@ -1,9 +1,13 @@
 //! `chferry sync`.
 
+use std::sync::Arc;
+
 use clap::Args;
 
-use chferry_core::Result;
+use chferry_core::source::Source;
+use chferry_core::{Context, Report, Result};
 use chferry_pipeline::{Preview, SyncSpec};
+use chferry_server::{Server, serve_metrics};
 
 use super::{Call, summary};
 use crate::args::JsonFlag;
@@ -30,6 +34,9 @@ pub struct Sync {
     /// Print the plan and its DDL, and change nothing
     #[arg(long)]
     dry_run: bool,
+    /// Serve Prometheus metrics at /metrics on this address, such as 127.0.0.1:9464
+    #[arg(long, value_name = "ADDR")]
+    metrics_listen: Option<String>,
     #[command(flatten)]
     pub output: JsonFlag,
     #[command(flatten)]
@@ -43,6 +50,7 @@ impl Sync {
         let Call { terminal, context, .. } = call;
         let target = call.target()?;
         let mut source = self.options.open_existing(&self.source, &call.data_dir, context)?;
+        let context = &self.metered(context, &*source)?;
         let destination = call.open(&target)?;
         call.signals.leave_to_work();
 
@@ -62,6 +70,19 @@ impl Sync {
         summary::warnings(&summary).iter().for_each(|warning| terminal.warn(warning));
         terminal.conclude(&summary, || summary::describe(&summary, &queries, terminal.list_limit()))?;
         Ok(Exit::finished(summary.needs_attention()))
+    }
+
+    fn metered(&self, context: &Context, source: &dyn Source) -> Result<Context> {
+        let Some(address) = &self.metrics_listen else { return Ok(context.clone()) };
+        let listener = Server::listen(address)?;
+        context.report(Report::Detail(&format!("serving metrics on {}", listener.local_addr()?)));
+        let meter = serve_metrics(listener, self.spec.id.name.clone().unwrap_or_else(|| source.address()))?;
+        let terminal = context.reporter.clone();
+        let reporter = move |report: Report<'_>| {
+            meter.record(report);
+            terminal.report(report);
+        };
+        Ok(Context { stop: context.stop.clone(), reporter: Arc::new(reporter) })
     }
 }
 

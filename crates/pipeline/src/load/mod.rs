@@ -83,9 +83,8 @@ pub(crate) fn read_source(
                 }
             }
         });
-        let read = source.read(&plan, &intake, &source_context);
-        done.request();
-        read
+        let _done = done.on_drop();
+        source.read(&plan, &intake, &source_context)
     });
     loader.finish(read)
 }

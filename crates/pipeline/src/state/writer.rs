@@ -109,9 +109,8 @@ impl Writer {
                     }
                 }
             });
-            let result = work();
-            done.request();
-            result
+            let _done = done.on_drop();
+            work()
         })
     }
 

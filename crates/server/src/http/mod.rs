@@ -26,7 +26,7 @@ pub fn router(app: &Arc<App>) -> Router {
     let (query, query_document) = crate::query_routes().split_for_parts();
     let (open, open_document) = crate::open_routes().split_for_parts();
     document.merge(query_document);
-    let document = axum::body::Bytes::from(openapi::finish(document, open_document).to_string());
+    let document = axum::body::Bytes::from(openapi::finish(document, open_document, &app.options).to_string());
     let guarded = |routes: Router<Arc<App>>, needed| routes.layer(from_fn_with_state((app.clone(), needed), guard));
     open.route("/openapi.json", get(([(CONTENT_TYPE, "application/json")], document)))
         .merge(guarded(admin, Scope::Admin))

@@ -59,6 +59,16 @@ impl Problem {
         Self { detail: format!("`{field}`: {}", self.detail), field: Some(field.into()), ..self }
     }
 
+    /// For a refusal of what the field `parent` holds.
+    pub fn within(self, parent: &str) -> Self {
+        Self { field: Some(self.field.map_or(parent.into(), |field| format!("{parent}.{field}"))), ..self }
+    }
+
+    /// As `invalid`, with the error's hint.
+    pub fn blaming(field: &str, error: Error) -> Self {
+        Self { hint: error.hint().map(Into::into), ..Self::invalid(field, error) }
+    }
+
     pub fn with_hint(self, hint: impl Into<String>) -> Self {
         Self { hint: Some(hint.into()), ..self }
     }

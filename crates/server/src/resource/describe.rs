@@ -1,5 +1,6 @@
 //! A kind of resource in the OpenAPI document.
 
+use serde_json::json;
 use utoipa::ToSchema;
 use utoipa::openapi::path::{HttpMethod, OperationBuilder, Parameter, ParameterBuilder, ParameterIn};
 use utoipa::openapi::request_body::RequestBodyBuilder;
@@ -8,7 +9,8 @@ use utoipa::openapi::{
     Array, ComponentsBuilder, Content, Object, OpenApi, Ref, RefOr, Required, Response, ResponseBuilder, Schema, Type,
 };
 
-use super::edit::Change;
+use chferry_api::Change;
+
 use super::{Resource, noun};
 
 const JSON: &str = "application/json";
@@ -21,6 +23,11 @@ pub fn document<R: Resource>() -> OpenApi {
     if let RefOr::T(Schema::Object(object)) = &mut patch {
         object.required.clear();
     }
+    let mut whole = R::schema();
+    if let RefOr::T(Schema::Object(object)) = &mut whole {
+        let facts = json!({"kind": kind, "secrets": R::SECRETS, "fixed": R::FIXED, "references": R::REFERENCES});
+        object.extensions = Some([("x-resource", facts)].into_iter().collect());
+    }
     let mut shown = patch.clone();
     if let RefOr::T(Schema::Object(object)) = &mut shown {
         object.additional_properties = None;
@@ -31,7 +38,7 @@ pub fn document<R: Resource>() -> OpenApi {
     R::Status::schemas(&mut parts);
     let components = ComponentsBuilder::new()
         .schemas_from_iter(parts)
-        .schema_from::<R>()
+        .schema(name.clone(), whole)
         .schema_from::<R::Status>()
         .schema_from::<Change>()
         .schema(&patch_name, patch)
@@ -80,6 +87,7 @@ pub fn document<R: Resource>() -> OpenApi {
             HttpMethod::Delete,
             named("delete", format!("Delete a {noun}"))
                 .parameter(switch("drop_data", "Also drop its tables"))
+                .parameter(switch("force", "Delete it even if what it holds elsewhere cannot be freed"))
                 .response("204", Response::new("Deleted")),
         ),
     ];

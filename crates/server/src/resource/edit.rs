@@ -2,25 +2,17 @@
 
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use utoipa::{PartialSchema, ToSchema};
+use utoipa::PartialSchema;
 
-use chferry_api::DEFAULT_DESTINATION;
+use chferry_api::{Change, DEFAULT_DESTINATION};
 
 use super::{Resource, built_in_named, noun};
 use crate::http::body::typed;
 use crate::{App, Problem, Reply};
 
 const LONGEST_NAME: usize = 128;
-
-/// What a `PUT` does, or would do.
-#[derive(Serialize, ToSchema)]
-pub struct Change {
-    pub created: bool,
-    /// The fields that differ from the stored ones, secrets included
-    pub changed: Vec<String>,
-}
 
 /// A resource that is right in itself, and is not stored yet.
 pub struct Draft<R> {
@@ -31,16 +23,9 @@ pub struct Draft<R> {
 
 impl<R: Resource> Draft<R> {
     /// `document` is the whole resource, but for the secrets that stay.
-    pub fn new(mut document: Value, old: Option<R>, app: &App) -> Reply<Self> {
-        // Null means the default. What a reply adds is ignored, so that a reply can be edited and sent back.
-        let status = json!(R::Status::schema());
-        if let Some(fields) = document.as_object_mut() {
-            fields.retain(|field, value| !value.is_null() && status["properties"].get(field).is_none());
-        }
-        let stored = old.as_ref().map(|old| json!(old));
-        stored.iter().for_each(|stored| R::keep_secrets(&mut document, stored));
-        let mut new: R = typed(&document)?;
+    pub fn new(document: Value, old: Option<R>, app: &App) -> Reply<Self> {
         let name = document["name"].as_str().unwrap_or_default().to_owned();
+        let mut new = read(document, old.as_ref())?;
         check_name(&name)?;
         refuse_built_in::<R>(app, &name)?;
         new.validate(old.as_ref(), app)?;
@@ -90,7 +75,34 @@ impl<R: Resource> Draft<R> {
     }
 }
 
-pub fn delete<R: Resource>(name: &str, drop_data: bool, app: &Arc<App>) -> Reply<()> {
+fn read<R: Resource>(mut document: Value, old: Option<&R>) -> Reply<R> {
+    old.iter().for_each(|old| R::keep_secrets(&mut document, &json!(old)));
+    // Null means the default. What a reply adds is ignored, so that a reply can be edited and sent back.
+    let status = json!(R::Status::schema());
+    if let Some(fields) = document.as_object_mut() {
+        fields.retain(|field, value| !value.is_null() && status["properties"].get(field).is_none());
+    }
+    typed(&document)
+}
+
+/// A resource to try out. It needs no name; if it has a stored one's, its blank secrets are that one's.
+pub fn unsaved<R: Resource>(mut document: Value, app: &App) -> Reply<R> {
+    let name = document["name"].as_str().unwrap_or_default().to_owned();
+    let old: Option<R> = app.store.get(R::KIND, &name)?;
+    document["name"] = if old.is_some() { name } else { String::new() }.into();
+    let mut resource = read(document, old.as_ref())?;
+    resource.validate(None, app).map(|()| resource)
+}
+
+#[derive(Deserialize)]
+pub struct Deletion {
+    #[serde(default)]
+    drop_data: bool,
+    #[serde(default)]
+    force: bool,
+}
+
+pub fn delete<R: Resource>(name: &str, Deletion { drop_data, force }: Deletion, app: &Arc<App>) -> Reply<()> {
     let _editing = app.edits.begin(R::KIND, name);
     refuse_built_in::<R>(app, name)?;
     let resource: R = app.find(name)?;
@@ -98,7 +110,7 @@ pub fn delete<R: Resource>(name: &str, drop_data: bool, app: &Arc<App>) -> Reply
         return Err(Problem::conflict(format!("the {} `{user}` uses this {}", noun(kind), noun(R::KIND)))
             .with_hint("delete or change that first"));
     }
-    resource.deleting(drop_data, app)?;
+    if force && !drop_data { resource.abandoning(app) } else { resource.deleting(drop_data, app) }?;
     app.store.remove(R::KIND, name)?;
     tracing::info!(kind = R::KIND, name, drop_data, "deleted");
     Ok(())
@@ -125,9 +137,10 @@ fn check_name(name: &str) -> Reply<()> {
 
 /// Puts each field of `patch` in the place of the stored one. Secrets are taken out, for `keep_secrets` to judge.
 pub fn patched<R: Resource>(old: &R, patch: Map<String, Value>) -> Value {
-    let mut document = json!(old);
+    let (mut document, mut patch) = (json!(old), Value::Object(patch));
+    R::patch_secrets(&mut patch, &document);
     R::SECRETS.iter().for_each(|secret| remove(&mut document, secret));
-    patch.into_iter().for_each(|(field, value)| document[field] = value);
+    patch.as_object_mut().into_iter().flatten().for_each(|(field, value)| document[field] = value.take());
     document
 }
 

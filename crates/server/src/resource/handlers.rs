@@ -10,7 +10,7 @@ use axum::routing::get;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::edit::{self, Draft};
+use super::edit::{self, Deletion, Draft};
 use super::{Resource, describe, noun, show};
 use crate::http::base_url;
 use crate::http::body::JsonBody;
@@ -102,16 +102,10 @@ async fn replace<R: Resource>(
     .await
 }
 
-#[derive(Deserialize)]
-struct Deletion {
-    #[serde(default)]
-    drop_data: bool,
-}
-
 async fn delete<R: Resource>(
     State(app): State<Arc<App>>,
     Path(name): Path<String>,
-    Query(Deletion { drop_data }): Query<Deletion>,
+    Query(deletion): Query<Deletion>,
 ) -> Reply<StatusCode> {
-    app.blocking(move |app| edit::delete::<R>(&name, drop_data, app)).await.map(|()| StatusCode::NO_CONTENT)
+    app.blocking(move |app| edit::delete::<R>(&name, deletion, app)).await.map(|()| StatusCode::NO_CONTENT)
 }

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use utoipa::ToSchema;
 
 use crate::{App, Problem, Reply};
-pub use edit::keep_blank;
+pub use edit::{keep_blank, unsaved};
 pub use handlers::routes;
 
 /// A kind of resource. `Self` is what a user writes: it has a `name`, and is stored as it is, encrypted.
@@ -53,6 +53,11 @@ pub trait Resource: Serialize + DeserializeOwned + ToSchema + Send + Sized + 'st
         Ok(())
     }
 
+    /// As `deleting`, under `?force=true`: it gives up on what cannot be cleared away.
+    fn abandoning(&self, app: &Arc<App>) -> Reply<()> {
+        self.deleting(false, app)
+    }
+
     /// Called for each of a list, so it is quick. `base_url` is where the caller reaches the server.
     fn status(&self, app: &App, base_url: &str) -> Reply<Self::Status>;
 
@@ -60,6 +65,9 @@ pub trait Resource: Serialize + DeserializeOwned + ToSchema + Send + Sized + 'st
     fn built_in(_app: &App) -> Option<Self> {
         None
     }
+
+    /// Completes a secret that a `PATCH` gives only a part of.
+    fn patch_secrets(_patch: &mut Value, _old: &Value) {}
 
     /// Fills the blank secrets of an edited document from the stored one.
     fn keep_secrets(new: &mut Value, old: &Value) {

@@ -18,7 +18,8 @@ use crate::{Problem, Reply};
 use cipher::Cipher;
 
 /// A new one goes last, and none is ever edited.
-const MIGRATIONS: &[M<'_>] = &[M::up(include_str!("migrations/001_records.sql"))];
+const MIGRATIONS: &[M<'_>] =
+    &[M::up(include_str!("migrations/001_records.sql")), M::up(include_str!("migrations/002_runs.sql"))];
 
 pub struct Store {
     /// `server` in the data folder. Only its owner can enter it.

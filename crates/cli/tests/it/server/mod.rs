@@ -1,3 +1,4 @@
 //! `chferry serve`, through its API.
 
 mod resources;
+mod syncs;

@@ -112,16 +112,18 @@ impl Api {
     /// Asks until the document at `path` meets `condition`, and gives it.
     #[track_caller]
     pub fn wait_for(&self, path: &str, condition: impl Fn(&Value) -> bool) -> Value {
-        let mut document = Value::Null;
-        wait_until(&format!("{path} is as expected"), || {
-            let latest = self.get(path).is(200);
-            if latest != document {
-                println!("{path}: {latest}");
+        struct ShownOnFailure(Value);
+        impl Drop for ShownOnFailure {
+            fn drop(&mut self) {
+                println!("last seen: {:.2000}", self.0.to_string());
             }
-            document = latest;
-            condition(&document)
+        }
+        let mut latest = ShownOnFailure(Value::Null);
+        wait_until(&format!("{path} is as expected"), || {
+            latest.0 = self.get(path).is(200);
+            condition(&latest.0)
         });
-        document
+        latest.0.clone()
     }
 
     /// An empty token sends no `Authorization`.

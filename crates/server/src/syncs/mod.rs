@@ -1,0 +1,123 @@
+//! Syncs, by name. `scheduler` runs them.
+
+mod options;
+mod routes;
+mod tables;
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use chferry_api::destination::Destination;
+use chferry_api::source::Source;
+use chferry_api::sync::{Sync, SyncStatus};
+use chferry_core::source::Source as Reader;
+use chferry_pipeline::SyncSpec;
+
+use crate::resource::{Resource, keep_blank};
+use crate::scheduler::{self, Schedule};
+use crate::{App, Problem, Reply};
+pub use options::Options;
+pub use routes::routes;
+use tables::Fate;
+
+/// A sync as the pipeline takes it.
+pub struct Ends {
+    pub source: Box<dyn Reader>,
+    pub spec: SyncSpec,
+    pub destination: chferry_pipeline::Destination,
+}
+
+impl App {
+    pub(crate) fn ends_of(self: &Arc<Self>, sync: &Sync) -> Reply<Ends> {
+        let options = self.options.parse(&sync.options)?;
+        let source = self.open_source(&self.find(&sync.source)?, &options.matches);
+        let source = source.map_err(|error| self.options.reword(error))?;
+        let destination: Destination = self.find(&sync.destination)?;
+        let mut spec = SyncSpec { is_whole: true, follow: follows(sync), ..options.spec };
+        spec.id.name = Some(sync.name.clone());
+        spec.choices.cluster = spec.choices.cluster.or(destination.cluster.clone());
+        Ok(Ends { source, spec, destination: self.reach(&destination)? })
+    }
+}
+
+/// Whether its runs go on until they are stopped.
+pub fn follows(sync: &Sync) -> bool {
+    sync.schedule.as_deref() == Some(Schedule::CONTINUOUS) || sync.options.contains_key("follow")
+}
+
+impl Resource for Sync {
+    const KIND: &str = "syncs";
+    const SECRETS: &[&str] = &["/notify_url"];
+    const REFERENCES: &[(&str, &str)] = &[("source", Source::KIND), ("destination", Destination::KIND)];
+    type Status = SyncStatus;
+
+    fn validate(&mut self, _: Option<&Self>, app: &App) -> Reply<()> {
+        self.schedule.take_if(|schedule| schedule.is_empty());
+        self.notify_url.take_if(|url| url.is_empty());
+        if let Some(schedule) = &self.schedule {
+            Schedule::parse(schedule)?;
+        }
+        if self.notify_url.as_deref().is_some_and(|url| !scheduler::can_notify(url)) {
+            return Err(Problem::invalid("notify_url", "expected an http:// or https:// URL"));
+        }
+        let options = app.options.parse(&self.options)?;
+        self.options = options.fields;
+        if options
+            .spec
+            .id
+            .into
+            .as_deref()
+            .is_some_and(|into| into.is_empty() || into.starts_with('.') || into.ends_with('.'))
+        {
+            return Err(Problem::invalid("into", "write DB or DB.TABLE"));
+        }
+        if options.spec.memory.is_some_and(|memory| memory > app.settings.memory) {
+            return Err(Problem::invalid("memory", "it is more than the server has for all syncs")
+                .with_hint("ask for less, or raise the --memory of `chferry serve`"));
+        }
+        if follows(self) && options.spec.choices.mode == Some(chferry_pipeline::Mode::Overwrite) {
+            return Err(Problem::invalid("mode", "an overwrite cannot be continuous")
+                .with_hint("give it an interval, or choose another mode"));
+        }
+        Ok(())
+    }
+
+    fn saving(&mut self, old: Option<&Self>, app: &Arc<App>) -> Reply<()> {
+        app.ends_of(self).map_err(|mut problem| {
+            let blamed = self.options.keys().find(|field| problem.detail.starts_with(&format!("`{field}`")));
+            problem.field = blamed.cloned();
+            problem
+        })?;
+        // Its positions are of no use between other ends, and what it holds at the source must not stay behind.
+        let ends = |sync: &Self| (sync.source.clone(), sync.destination.clone(), sync.options.get("into").cloned());
+        match old.filter(|old| ends(old) != ends(self)) {
+            Some(old) => tables::retire(app, old, Fate::KeepTables),
+            None => Ok(()),
+        }
+    }
+
+    fn saved(&self, _: Option<&Self>, app: &Arc<App>) -> Reply<()> {
+        scheduler::plan(app, self)
+    }
+
+    fn deleting(&self, drop_data: bool, app: &Arc<App>) -> Reply<()> {
+        tables::retire(app, self, if drop_data { Fate::DropTables } else { Fate::KeepTables })?;
+        scheduler::remove(app, &self.name)
+    }
+
+    fn abandoning(&self, app: &Arc<App>) -> Reply<()> {
+        tables::retire(app, self, Fate::Abandon)?;
+        scheduler::remove(app, &self.name)
+    }
+
+    fn status(&self, app: &App, _: &str) -> Reply<SyncStatus> {
+        Ok(SyncStatus { has_notify_url: self.notify_url.is_some(), ..app.scheduler.status(&self.name) })
+    }
+
+    fn keep_secrets(new: &mut Value, old: &Value) {
+        if new.get("notify_url") != Some(&Value::Null) {
+            keep_blank(Self::SECRETS, new, old);
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! What a sync has at its two ends.
+
+use std::sync::Arc;
+
+use chferry_api::sync::{Sample, Sync};
+use chferry_clickhouse::TableInfo;
+use chferry_core::{Error, ErrorKind};
+use chferry_pipeline::{drop_owned_tables, forget, owned_tables};
+
+use super::Ends;
+use crate::{App, Problem, Reply, scheduler};
+
+/// A page shows no more, and each costs a query.
+const MOST_SAMPLED_TABLES: usize = 50;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fate {
+    KeepTables,
+    DropTables,
+    /// The tables stay, and so does whatever cannot be freed.
+    Abandon,
+}
+
+/// Ends the sync's run, and frees its positions and what it holds at the source. It stays halted until it is planned.
+pub fn retire(app: &Arc<App>, sync: &Sync, fate: Fate) -> Reply<()> {
+    let past = scheduler::halt(app, &sync.name);
+    if !past.has_run {
+        return Ok(());
+    }
+    let Err(error) = free(app, sync, fate) else { return scheduler::start_afresh(app, &sync.name) };
+    if fate == Fate::Abandon || !past.has_reached_both_ends {
+        tracing::warn!(sync = sync.name, %error, "cannot free what the sync may hold at its source");
+        return scheduler::start_afresh(app, &sync.name);
+    }
+    app.scheduler.release(&sync.name);
+    Err(Problem::from(error.while_doing("cannot free what the sync holds, such as a replication slot"))
+        .with_hint("try again when both of its ends answer, or delete it with ?force=true and free that by hand"))
+}
+
+fn free(app: &Arc<App>, sync: &Sync, fate: Fate) -> Result<(), Error> {
+    let (Ends { mut source, spec, destination }, context) = (app.ends_of(sync)?, app.context());
+    // The tables are found through the sync's state, so they go first.
+    if fate == Fate::DropTables {
+        drop_owned_tables(&owned_tables(&spec.id, &destination, &context)?, &destination, &context)?;
+    }
+    match forget(&mut *source, &spec.id, &destination, &context) {
+        // The destination has never heard of it.
+        Err(error) if error.kind() == ErrorKind::Usage => Ok(()),
+        forgotten => forgotten.map(drop),
+    }
+}
+
+/// Rows with values that did not fit their columns.
+pub fn rescued(app: &Arc<App>, sync: &Sync, limit: u32) -> Reply<Vec<Sample>> {
+    sample(app, sync, |table| {
+        let has_column = table.definition.columns.iter().any(|column| column.name == "__rescued");
+        (has_column && !table.is_view && !table.name.name.ends_with("__previous"))
+            .then(|| format!("SELECT * FROM {} WHERE notEmpty(__rescued) LIMIT {limit}", table.name.sql()))
+    })
+}
+
+/// The latest records that could not be rows.
+pub fn rejected(app: &Arc<App>, sync: &Sync, limit: u32) -> Reply<Vec<Sample>> {
+    sample(app, sync, |table| {
+        let columns = "reason, position, substringUTF8(toValidUTF8(record), 1, 4000) AS record, __synced_at";
+        let sql = format!("SELECT {columns} FROM {} ORDER BY __synced_at DESC LIMIT {limit}", table.name.sql());
+        table.name.name.ends_with("__rejects").then_some(sql)
+    })
+}
+
+fn sample(app: &Arc<App>, sync: &Sync, query: impl Fn(&TableInfo) -> Option<String>) -> Reply<Vec<Sample>> {
+    let (Ends { spec, destination, .. }, client) = (app.ends_of(sync)?, app.client(&sync.destination)?);
+    let mut samples = Vec::new();
+    for table in owned_tables(&spec.id, &destination, &app.context())? {
+        let Some(sql) = query(&table).filter(|_| samples.len() < MOST_SAMPLED_TABLES) else { continue };
+        let rows = client.select(&format!("{sql} SETTINGS output_format_json_validate_utf8 = 1"), "")?;
+        samples.extend((!rows.is_empty()).then(|| Sample { table: table.name.to_string(), rows }));
+    }
+    Ok(samples)
+}
