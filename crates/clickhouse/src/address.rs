@@ -79,6 +79,16 @@ impl Address {
         Ok(Self { compress: !address.is_loopback(), ..address })
     }
 
+    /// The same login and manner, at another node. Compression follows the host unless it was chosen.
+    pub(crate) fn moved_to(&self, host: &str, port: u16) -> Self {
+        let host = if host.contains(':') && !host.starts_with('[') { format!("[{host}]") } else { host.into() };
+        let moved = Self { host, port, database: None, ..self.clone() };
+        Self {
+            compress: if self.compress == self.is_loopback() { self.compress } else { !moved.is_loopback() },
+            ..moved
+        }
+    }
+
     /// Without the brackets of an IPv6 address.
     pub(crate) fn bare_host(&self) -> &str {
         self.host.trim_matches(['[', ']'])

@@ -14,6 +14,18 @@ pub struct TableInfo {
     pub rows: Option<u64>,
     /// The materialized views that every insert feeds.
     pub views: Vec<TableName>,
+    /// Set by whoever finds that the table stands for others on the shards of a cluster.
+    pub spread: Option<Spread>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Spread {
+    /// The name of the table that has the rows on each shard.
+    pub local: TableName,
+    /// The number of a shard that lacks it.
+    pub missing_on: Option<usize>,
+    /// Whether all shards, and the Distributed table, have the same columns.
+    pub is_even: bool,
 }
 
 impl TableInfo {
@@ -48,6 +60,7 @@ impl From<Row> for TableInfo {
             is_view: row.engine.ends_with("View") || row.engine == "Dictionary",
             rows: row.total_rows,
             views: views.map(|(database, name)| TableName::new(database, name)).collect(),
+            spread: None,
         }
     }
 }

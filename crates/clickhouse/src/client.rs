@@ -9,11 +9,10 @@ use serde::de::DeserializeOwned;
 
 use chferry_core::value::TimeRange;
 
-use crate::http::Http;
+use crate::replicas::Replicas;
 use crate::sql::{list, literal, name};
-use crate::tcp::Tcp;
-use crate::transport::{Payload, Request, Transport};
-use crate::{Address, Protocol, ServerError, TableName, tls};
+use crate::transport::{self, Payload, Request, Transport};
+use crate::{Address, ServerError, TableName, tls};
 
 type Settings = &'static [(&'static str, &'static str)];
 
@@ -44,6 +43,7 @@ const SELECT_SETTINGS: Settings = &[
     ("output_format_json_quote_64bit_integers", "0"),
     ("output_format_binary_write_json_as_string", "1"),
     ("select_sequential_consistency", "1"),
+    ("skip_unavailable_shards", "0"),
     ("use_query_cache", "0"),
 ];
 const STATEMENT_SETTINGS: Settings =
@@ -54,9 +54,15 @@ const COPY_SETTINGS: Settings = &[
     ("deduplicate_insert_select", "disable"),
     ("insert_allow_materialized_columns", "1"),
     ("insert_deduplicate", "0"),
+    ("insert_distributed_sync", "1"),
     ("max_partitions_per_insert_block", "0"),
     ("output_format_json_escape_forward_slashes", "0"),
+    // A key of another type has another shard.
+    ("parallel_distributed_insert_select", "0"),
+    ("skip_unavailable_shards", "0"),
 ];
+/// A replica that is down carries the statement out when it is back.
+const ON_CLUSTER: Settings = &[("distributed_ddl_output_mode", "none_only_active")];
 const DROP_SETTINGS: Settings = &[("max_table_size_to_drop", "0")];
 const PINNED: [Settings; 8] = [
     INSERT_SETTINGS,
@@ -109,18 +115,25 @@ pub struct Insert<'a> {
 impl Client {
     /// Logs in, and learns the server's version and which of our settings it has.
     pub fn connect(address: &Address) -> Result<Self, ServerError> {
-        let transport: Box<dyn Transport> = match address.protocol {
-            Protocol::Http => Box::new(Http::new(address)),
-            Protocol::Native => Box::new(Tcp::new(address)?),
-        };
+        Self::greet(transport::open(address)?, 1).map_err(|error| blame_missing_tls(error, address))
+    }
+
+    /// As [`Self::connect`], to whichever of a shard's replicas answers. Each is a host and port from
+    /// `system.clusters`, and is reached with the login, TLS and protocol of `like`.
+    pub fn connect_to_shard(like: &Address, replicas: &[(String, u16)]) -> Result<Self, ServerError> {
+        Self::greet(Box::new(Replicas::new(like, replicas)), replicas.len())
+    }
+
+    fn greet(transport: Box<dyn Transport>, attempts: usize) -> Result<Self, ServerError> {
         let mut inner = Inner { transport, server: Default::default() };
-        let all = [&PINNED[..], &[NULL_IS_DEFAULT, QUEUED]].concat();
+        let all = [&PINNED[..], &[NULL_IS_DEFAULT, QUEUED, ON_CLUSTER]].concat();
         let names = list(all.concat().iter().map(|(setting, _)| literal(setting)));
         let sql = format!(
             "SELECT version() AS version, groupArray(name) AS settings FROM system.settings WHERE name IN ({names}) \
              AND NOT (name IN ({DISPENSABLE}) AND (readonly OR ifNull(min, '0') != '0'))"
         );
-        let facts = inner.select(&sql, "").map_err(|error| blame_missing_tls(error, address));
+        let ask = || inner.select(&sql, "");
+        let facts = (1..attempts).fold(ask(), |facts, _| facts.or_else(|_| ask()));
         inner.server = facts?.pop().ok_or_else(|| not_clickhouse(b""))?;
         Ok(Self(Arc::new(inner)))
     }
@@ -158,7 +171,8 @@ impl Client {
             _ => STATEMENT_SETTINGS,
         };
         let timeout = matches!(wait, Wait::Briefly).then_some(BRIEF);
-        self.0.exchange(sql, &[settings], "", query_id, Payload::None, timeout).map(drop)
+        let on_cluster = if self.is_at_least(24, 4) && sql.contains(" ON CLUSTER ") { ON_CLUSTER } else { &[] };
+        self.0.exchange(sql, &[settings, on_cluster], "", query_id, Payload::None, timeout).map(drop)
     }
 
     /// `Ok` means that the server acknowledged the block.

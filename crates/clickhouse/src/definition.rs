@@ -83,8 +83,13 @@ impl TableDefinition {
     }
 
     pub fn create_sql(&self, table: &TableName) -> String {
+        self.create_sql_at(&table.sql())
+    }
+
+    /// `place` is a table's name, perhaps with `ON CLUSTER`.
+    pub fn create_sql_at(&self, place: &str) -> String {
         let items: Vec<_> = self.columns.iter().map(ColumnDefinition::sql).chain(self.extras.iter().cloned()).collect();
-        let mut sql = format!("CREATE TABLE IF NOT EXISTS {} (\n    {}\n)", table.sql(), items.join(",\n    "));
+        let mut sql = format!("CREATE TABLE IF NOT EXISTS {place} (\n    {}\n)", items.join(",\n    "));
         sql += &format!("\nENGINE = {}", self.engine);
         for (clause, text) in &self.clauses {
             sql += &format!("\n{}{text}", clause.keyword());

@@ -9,16 +9,20 @@ pub mod code {
     pub const TABLE_ALREADY_EXISTS: u32 = 57;
     pub const UNKNOWN_TABLE: u32 = 60;
     pub const UNKNOWN_DATABASE: u32 = 81;
+    pub const TABLE_IS_READ_ONLY: u32 = 242;
     pub const NOT_ENOUGH_SPACE: u32 = 243;
     pub const TOO_MANY_PARTS: u32 = 252;
     pub const VIOLATED_CONSTRAINT: u32 = 469;
     pub const ACCESS_DENIED: u32 = 497;
+    pub const NO_SUCH_PORT: u32 = 701;
 }
 
 #[derive(Clone, Debug)]
 pub enum ServerError {
     /// No clear answer came, so the request may or may not have been carried out.
     Network(String),
+    /// As `Network`, from a node that a cluster lists.
+    Node(String),
     /// An answer that is not ClickHouse's.
     Http {
         status: u16,
@@ -71,11 +75,14 @@ impl ServerError {
             Self::Network(_) | Self::Http { status: 408 | 429 | 502..=504, .. } => {
                 (Retry, "check that ClickHouse is running, and the host and port in --to")
             }
+            Self::Node(_) => {
+                (Retry, "check that this node runs, and can be reached from here as system.clusters names it")
+            }
             Self::Mismatch { hint, .. } => (Stop, *hint),
             Self::Http { .. } => (Stop, "--to must name ClickHouse's HTTP port, usually 8123 or, with https, 8443"),
             Self::Exception { code, .. } => match *code {
                 3 | 32 | 33 | 159 | 202 | 209 | 210 | 216 | 225 | 236 | 242 | 271 | 279 | 285 | 319 | 394 | 439
-                | 473 | 499 | 517 | 745 | 999 => return (Retry, None),
+                | 473 | 499 | 517 | 519 | 745 | 999 => return (Retry, None),
                 241 => (Retry, "ClickHouse is short of memory; a lower --memory makes smaller blocks"),
                 code::TOO_MANY_PARTS => (Retry, "merges are behind; check that they run, and use fewer partitions"),
                 192..=194 | 516 => (WaitForPerson, "check the user and the password in --to"),
@@ -88,6 +95,9 @@ impl ServerError {
                 // A write that hits a full disk fails under the code of whichever file it was.
                 _ if self.to_string().contains("No space left on device") => {
                     (WaitForPerson, "free some space on ClickHouse's disk, and run again")
+                }
+                139 | 392 if self.to_string().contains("DDL") => {
+                    (Stop, "a cluster with replicas needs Keeper, and distributed_ddl in each node's configuration")
                 }
                 359 => (WaitForPerson, "raise the server's max_table_size_to_drop"),
                 _ => return (Stop, None),
@@ -116,6 +126,7 @@ impl fmt::Display for ServerError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Network(cause) => write!(f, "no answer from ClickHouse: {cause}"),
+            Self::Node(cause) => write!(f, "no answer from the cluster's node {cause}"),
             Self::Http { status, body } => write!(f, "the server answered with HTTP {status}: {body}"),
             Self::Mismatch { problem, .. } => f.write_str(problem),
             Self::Exception { code, message } => write!(f, "ClickHouse error {code}: {message}"),

@@ -8,6 +8,7 @@ mod error;
 mod frames;
 mod http;
 mod native;
+mod replicas;
 mod socket;
 pub mod sql;
 mod tcp;
@@ -16,7 +17,7 @@ mod transport;
 mod types;
 
 pub use address::{Address, Protocol};
-pub use catalog::TableInfo;
+pub use catalog::{Spread, TableInfo};
 pub use client::{Client, Insert, Wait};
 pub use definition::{Clause, ColumnDefinition, TableDefinition};
 pub use error::{ServerError, Verdict, code};

@@ -10,8 +10,16 @@ use crate::ColumnType;
 
 pub struct Block {
     rows: usize,
-    columns: Vec<String>,
-    segments: Vec<Vec<u8>>,
+    names: Vec<String>,
+    columns: Vec<Encoded>,
+}
+
+struct Encoded {
+    type_name: String,
+    head: Vec<u8>,
+    pieces: Vec<Column>,
+    /// What is sent in place of the pieces, for a type whose layout is not theirs.
+    recoded: Option<Vec<u8>>,
 }
 
 /// A run of a column's rows.
@@ -23,7 +31,7 @@ pub enum Piece {
 
 impl Block {
     pub fn new(rows: usize) -> Self {
-        Self { rows, columns: Vec::new(), segments: Vec::new() }
+        Self { rows, names: Vec::new(), columns: Vec::new() }
     }
 
     /// Adds a column. `type_name` is exactly the table's, and the pieces are laid out for it.
@@ -47,18 +55,15 @@ impl Block {
             head.extend(piece.offsets().iter().flat_map(|end| (elements + end).to_le_bytes()));
             elements += piece.offsets().last().unwrap_or(&0);
         }
-        self.columns.push(name.to_owned());
-        self.segments.push(head);
-        if column_type.low_cardinality {
-            self.segments.push(dictionary_encode(&pieces, &column_type));
-        } else if let Some(domain) = &column_type.domain {
-            self.segments.push(pieces.iter().flat_map(Column::nulls).copied().collect());
-            self.segments.push(stored_form(&pieces, domain));
-        } else {
-            let (nulls, data): (Vec<_>, Vec<_>) =
-                pieces.into_iter().map(Column::into_parts).map(|(_, nulls, data)| (nulls, data)).unzip();
-            self.segments.extend(nulls.into_iter().chain(data).filter(|segment| !segment.is_empty()));
-        }
+        let recoded = match &column_type.domain {
+            _ if column_type.low_cardinality => Some(dictionary_encode(&pieces, &column_type)),
+            Some(domain) => {
+                Some([pieces.iter().flat_map(Column::nulls).copied().collect(), stored_form(&pieces, domain)].concat())
+            }
+            None => None,
+        };
+        self.names.push(name.to_owned());
+        self.columns.push(Encoded { type_name: type_name.to_owned(), head, pieces, recoded });
     }
 
     /// Adds a column that has `value` (as for [`Column::push`]) in every row.
@@ -72,16 +77,50 @@ impl Block {
     }
 
     pub fn columns(&self) -> &[String] {
-        &self.columns
+        &self.names
+    }
+
+    /// A column's rows, as they were added.
+    pub fn pieces(&self, name: &str) -> Option<&[Column]> {
+        Some(&self.columns[self.names.iter().position(|other| other == name)?].pieces)
     }
 
     pub fn size(&self) -> u64 {
-        (self.head().len() + self.segments.iter().map(Vec::len).sum::<usize>()) as u64
+        (self.head().len() + self.segments().map(<[u8]>::len).sum::<usize>()) as u64
     }
 
     /// The block's bytes: the same every time.
     pub fn reader(&self) -> impl Read + '_ {
-        std::io::Cursor::new(self.head()).chain(Segments { current: &[], rest: self.segments.iter() })
+        std::io::Cursor::new(self.head()).chain(Segments { current: &[], rest: self.segments() })
+    }
+
+    /// Deals the rows out to `count` blocks, in their order. `homes` names one of those for each row.
+    pub fn scatter(self, homes: &[u16], count: usize) -> Vec<Self> {
+        let mut counted = HashMap::new();
+        let mut counts_of = |start: usize, end: usize| -> Vec<usize> {
+            let rows_at = |home| homes[start..end].iter().filter(|other| usize::from(**other) == home).count();
+            counted.entry((start, end)).or_insert_with(|| Vec::from_iter((0..count).map(rows_at))).clone()
+        };
+        let mut blocks = Vec::from_iter(counts_of(0, self.rows).into_iter().map(Self::new));
+        for (name, column) in self.names.iter().zip(self.columns) {
+            let (mut shares, mut start) = (Vec::from_iter(blocks.iter().map(|_| Vec::new())), 0);
+            for piece in column.pieces {
+                let end = start + piece.rows();
+                let parts = piece.scatter(&homes[start..end], &counts_of(start, end));
+                shares.iter_mut().zip(parts).for_each(|(share, part)| share.push(Piece::Values(part)));
+                start = end;
+            }
+            blocks.iter_mut().zip(shares).for_each(|(block, share)| block.add(name, &column.type_name, share));
+        }
+        blocks
+    }
+
+    fn segments(&self) -> impl Iterator<Item = &[u8]> {
+        self.columns.iter().flat_map(|column| {
+            let pieces = column.pieces.iter().filter(|_| column.recoded.is_none());
+            let body = pieces.clone().map(Column::nulls).chain(pieces.map(Column::data));
+            [&column.head[..]].into_iter().chain(column.recoded.as_deref()).chain(body)
+        })
     }
 
     fn head(&self) -> Vec<u8> {
@@ -146,12 +185,12 @@ fn dictionary_encode(pieces: &[Column], column_type: &ColumnType) -> Vec<u8> {
     [&kind, &key_count, stored.as_deref().unwrap_or(keys.data()), &count, &indexes].concat()
 }
 
-struct Segments<'a> {
+struct Segments<'a, I> {
     current: &'a [u8],
-    rest: std::slice::Iter<'a, Vec<u8>>,
+    rest: I,
 }
 
-impl Read for Segments<'_> {
+impl<'a, I: Iterator<Item = &'a [u8]>> Read for Segments<'a, I> {
     /// Fills all of `buffer`, since each read becomes one write to a socket or a file.
     fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
         let mut filled = self.current.read(buffer)?;

@@ -3,7 +3,9 @@
 use std::io::{self, Read, Write};
 use std::time::Duration;
 
-use crate::ServerError;
+use crate::http::Http;
+use crate::tcp::Tcp;
+use crate::{Address, Protocol, ServerError};
 
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 pub(crate) const IDLE_CONNECTIONS: usize = 8;
@@ -15,6 +17,13 @@ pub(crate) trait Transport: Send + Sync {
 
     /// Runs a user's statement in the URL's database, and copies its output as it comes. The outer error is `out`'s.
     fn stream(&self, sql: &str, format: &str, out: &mut dyn Write) -> io::Result<Result<(), ServerError>>;
+}
+
+pub(crate) fn open(address: &Address) -> Result<Box<dyn Transport>, ServerError> {
+    Ok(match address.protocol {
+        Protocol::Http => Box::new(Http::new(address)),
+        Protocol::Native => Box::new(Tcp::new(address)?),
+    })
 }
 
 pub(crate) struct Request<'a> {

@@ -13,13 +13,14 @@ pub(crate) const CONFIG_FILE: &str = "../config/config.xml";
 
 pub(crate) fn write(folder: &Folder, options: &Options, ports: Ports, password: &str) -> Result<(), Error> {
     let dir = folder.config();
-    write_if_changed(&dir.join("config.xml"), &server_xml(ports, options.query_log))?;
+    write_if_changed(&dir.join("config.xml"), &server_xml(ports, options))?;
     write_if_changed(&dir.join("users.xml"), &users_xml(password))?;
     write_if_changed(&dir.join("users.d/extra.xml"), &format!("<clickhouse>{}</clickhouse>\n", options.extra_users_xml))
 }
 
-fn server_xml(Ports { http, tcp }: Ports, query_log: bool) -> String {
-    let system_logs = if query_log {
+fn server_xml(Ports { http, tcp }: Ports, options: &Options) -> String {
+    let extra = &options.extra_config_xml;
+    let system_logs = if options.query_log {
         "<query_log><database>system</database><table>query_log</table></query_log>
     <part_log><database>system</database><table>part_log</table></part_log>"
     } else {
@@ -55,7 +56,7 @@ fn server_xml(Ports { http, tcp }: Ports, query_log: bool) -> String {
     <background_schedule_pool_size>64</background_schedule_pool_size>
     <background_schedule_pool_initial_size>2</background_schedule_pool_initial_size>
     <background_streaming_schedule_pool_size>16</background_streaming_schedule_pool_size>
-    {system_logs}
+    {system_logs}{extra}
 </clickhouse>
 "
     )

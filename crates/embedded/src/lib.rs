@@ -38,6 +38,8 @@ pub struct Options {
     /// The profile and the quota `default` exist; give each user `<default_database>default</default_database>`.
     /// No effect on an engine that is already running.
     pub extra_users_xml: String,
+    /// For tests: sections to add to the configuration, such as `<remote_servers>…</remote_servers>`.
+    pub extra_config_xml: String,
     /// For tests: keep `system.query_log` and `system.part_log`. No effect on an engine that is already running.
     pub query_log: bool,
 }
@@ -50,6 +52,7 @@ impl Options {
             http_port: None,
             tcp_port: None,
             extra_users_xml: String::new(),
+            extra_config_xml: String::new(),
             query_log: false,
         }
     }

@@ -3,6 +3,7 @@
 use chferry_core::source::Source;
 use chferry_core::{Context, Error, Result};
 
+use crate::cluster::{self, Reach};
 use crate::deliver::Outbox;
 use crate::plan::Identity;
 use crate::recover::{Purpose, take_over};
@@ -14,7 +15,7 @@ use crate::{Destination, SyncId};
 pub fn forget(source: &mut dyn Source, id: &SyncId, destination: &Destination, context: &Context) -> Result<String> {
     let identity = Identity::new(id, &source.address(), destination)?;
     let server = Server::connect(destination, context, false)?;
-    let known = identity.store().read(&server)?;
+    let (server, known) = cluster::open(server, &identity.store(), None, destination, Reach::EveryShard)?;
     if !known.is_known() {
         return Err(Error::usage(format!("there is no sync `{}`", identity.name))
             .with_hint("`chferry status` lists the syncs; give the same --into or --name as when it ran"));
@@ -24,7 +25,8 @@ pub fn forget(source: &mut dyn Source, id: &SyncId, destination: &Destination, c
     let freed = writer.holding(|| {
         recovered.builds.values().try_for_each(|staging| writer.server.drop_table(&staging.name))?;
         crate::sync::introduce(source, &identity, &known, destination);
-        source.release(context)
+        source.release(context)?;
+        writer.server.cluster.iter().try_for_each(|cluster| cluster.sign_post(&writer, false))
     });
     // The lease stays, so that epochs, and with them tokens, never repeat under this name.
     let dropped = SyncRecord { base_epoch: writer.epoch + 1, dropped: true, ..SyncRecord::default() };

@@ -4,6 +4,7 @@
 //! gets them to the server, `table` shapes and publishes tables, and `state` holds checkpoints and the lease.
 
 mod check;
+mod cluster;
 mod deliver;
 pub mod failpoint;
 mod forget;

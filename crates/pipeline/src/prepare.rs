@@ -3,7 +3,7 @@
 use crate::failpoint::Failpoint;
 use crate::load::Start;
 use crate::plan::{Action, Catalog, Selection, TablePlan, decide};
-use crate::recover::{Recovered, undo};
+use crate::recover::{Recovered, fence, undo};
 use crate::server::Server;
 use crate::state::{Entry, StreamRecord, SyncRecord, SyncState, Writer};
 use crate::table::{self, Companion, Mark, STREAM, has_system_column};
@@ -25,7 +25,11 @@ pub(crate) fn prepare(
 ) -> Result<Start> {
     let server = &writer.server;
     let (mut plans, named) = plan_tables(server, spec, &writer.store.sync, selection, state, &sync_record, &recovered)?;
+    if let Some(cluster) = server.cluster.as_ref().filter(|_| state.cluster.is_none()) {
+        cluster.sign_post(writer, true)?;
+    }
     for plan in &mut plans {
+        plan.existing.iter().chain(&plan.rejects).try_for_each(|table| server.even_out(&table.name))?;
         plan.warnings.iter().for_each(|warning| server.context.report(Report::Warning(warning)));
         plan.rejects.iter().try_for_each(|rejects| table::restore_window(server, rejects))?;
         match (&plan.action, recovered.builds.remove(&plan.name)) {
@@ -101,6 +105,7 @@ pub(crate) fn plan_tables(
         named.prove(plans.len(), columns.collect::<Vec<_>>().iter().map(String::as_str));
         plans.push(plan);
     }
+    crate::cluster::refuse_mismatch(server, &mut plans)?;
     // A build can wait for its last record to prove a name. What is written live cannot be taken back.
     let has_sample = |plan: &TablePlan| plan.lanes.iter().any(|lane| !lane.stream.fields.is_empty());
     named.refuse(|_, tables| {
@@ -121,6 +126,11 @@ fn untold_misfits(plan: &TablePlan) -> Option<String> {
 /// Cuts an interrupted build back to its checkpoint. In a dedup table a merge may have eaten the row before, so there
 /// nothing is removed, and what is read again outranks what is there.
 fn resume_build(writer: &Writer, plan: &mut TablePlan, staging: &TableInfo, state: &SyncState) -> Result<()> {
+    // Only its front has a new name, so the earlier writer's blocks could still land.
+    if staging.spread.is_some() {
+        fence(writer, staging)?;
+        writer.kill_earlier_queries()?;
+    }
     if plan.mode == Mode::Dedup {
         plan.lanes.iter_mut().for_each(|lane| lane.record.outrank_uncovered_rows());
     } else {
@@ -151,6 +161,7 @@ fn continue_versions(writer: &Writer, plans: &mut [TablePlan]) -> Result<()> {
         let floor = match floors.get(&plan.name) {
             Some(floor) => *floor,
             None => {
+                writer.server.catch_up(&plan.name)?;
                 let highest =
                     format!("max({}) AS generation, max({}) AS arrival", table::GENERATION_SQL, table::ORDER_SQL);
                 writer.server.select(&format!("SELECT {highest} FROM {}", plan.name.sql()))?.pop().unwrap_or_default()

@@ -6,11 +6,13 @@ use chferry_clickhouse::TableDefinition;
 use chferry_core::source::{Extent, Source, Stream};
 use chferry_core::{Context, Field, Result};
 
+use crate::cluster::{self, Reach};
 use crate::load::choose_sort_key;
 use crate::plan::{Action, Identity, Shaping, TablePlan};
 use crate::prepare::plan_tables;
 use crate::recover::Recovered;
 use crate::server::Server;
+use crate::state::Store;
 use crate::sync::survey;
 use crate::table::{conform, current_view_sql};
 use crate::{Destination, Mode, SyncSpec};
@@ -94,14 +96,15 @@ pub fn preview(
 ) -> Result<Preview> {
     let identity = Identity::new(&spec.id, &source.address(), destination)?;
     let server = Server::connect(destination, context, false)?;
-    let state = identity.store().read(&server)?;
+    let (store, cluster) = (identity.store(), spec.choices.cluster.as_deref());
+    let (server, state) = cluster::open(server, &store, cluster, destination, Reach::WhatAnswers)?;
     let (_, selection, record) = survey(source, spec, &identity, &state, destination, context)?;
     let (plans, _) = plan_tables(&server, spec, &identity.name, selection, &state, &record, &Recovered::default())?;
-    let tables = plans.into_iter().map(preview_table).collect::<Result<_>>()?;
+    let tables = plans.into_iter().map(|plan| preview_table(&server, &store, plan)).collect::<Result<_>>()?;
     Ok(Preview { sync: identity.name, destination: destination.label.clone(), tables })
 }
 
-fn preview_table(mut plan: TablePlan) -> Result<TablePreview> {
+fn preview_table(server: &Server, store: &Store, mut plan: TablePlan) -> Result<TablePreview> {
     let sampled: Vec<_> = plan.lanes.iter().flat_map(|lane| &lane.stream.fields).collect();
     let is_flattened = |field: &Field| {
         sampled.iter().any(|sample| sample.name == field.name && plan.shaping.declared_type(sample.data_type).is_none())
@@ -115,21 +118,27 @@ fn preview_table(mut plan: TablePlan) -> Result<TablePreview> {
     }
     let changes =
         conform(&mut plan.definition, &plan.fields, &plan.shaping.types, |_| matches!(plan.action, Action::Build(_)))?;
+    let alter = |plan: &TablePlan| {
+        let statements = |actions: &String| match &server.cluster {
+            Some(cluster) => cluster.preview_alter(plan, actions),
+            None => vec![server.alter_sql(&plan.name, actions)],
+        };
+        changes.alter_actions().iter().flat_map(statements).collect()
+    };
     let (action, mut ddl) = match &plan.action {
         Action::Build(build) => {
             plan.definition.comment = build.mark.comment();
             let fields = plan.fields.clone();
             choose_sort_key(&mut plan, &fields, None);
             let action = if plan.existing.is_some() { "build it anew and swap it in" } else { "create it" };
-            (action, vec![plan.definition.create_sql(&plan.name)])
+            let alone = || vec![server.create_sql(&plan.name, &plan.definition)];
+            (action, server.cluster.as_ref().map_or_else(alone, |cluster| cluster.preview_build(store, &plan)))
         }
-        Action::Live if plan.lanes.iter().all(|lane| lane.extent == Extent::New) => {
-            ("add what is new", changes.alter_sql(&plan.name))
-        }
-        Action::Live => ("add everything", changes.alter_sql(&plan.name)),
+        Action::Live if plan.lanes.iter().all(|lane| lane.extent == Extent::New) => ("add what is new", alter(&plan)),
+        Action::Live => ("add everything", alter(&plan)),
     };
     if plan.mode.has_versions() && !ddl.is_empty() {
-        ddl.push(current_view_sql(&plan.name, &plan.definition));
+        ddl.push(current_view_sql(server, &plan.name, &plan.definition));
     }
     Ok(TablePreview {
         table: plan.name.to_string(),

@@ -7,7 +7,7 @@ use std::io::Read;
 
 use chferry_clickhouse::sql::{list, literal, name};
 use chferry_clickhouse::{TableInfo, TableName, Wait};
-use chferry_core::{Report, Result};
+use chferry_core::{Error, Report, Result};
 
 use crate::Mode;
 use crate::deliver::{Commit, Outbox, Undelivered, ship};
@@ -111,6 +111,7 @@ fn fence_leftovers(writer: &Writer, state: &SyncState) -> Result<Vec<(TableName,
     let tables = state.streams.values().map(|record| &record.table).chain([&writer.store.table]);
     let databases: BTreeSet<_> = tables.map(|table| table.database.clone()).collect();
     let mut leftovers = Vec::new();
+    writer.server.cluster.iter().try_for_each(|cluster| cluster.sweep(writer, &Vec::from_iter(databases.clone())))?;
     for (table, leftover) in staging::leftovers(&writer.server, &writer.store.sync, databases.into_iter())? {
         // Looked at again, since a swap may have come between the listing and the renaming.
         let renamed = staging::fence(writer, &leftover.name, &table)?;
@@ -125,9 +126,13 @@ fn replay(writer: &Writer, outbox: &Outbox, commits: &[Commit], purpose: Purpose
     let server = &writer.server;
     for (done, commit) in commits.iter().enumerate() {
         for (waybill, _) in commit.blocks.iter().filter(|(waybill, _)| !outbox.is_crossed_off(waybill.batch)) {
-            let bytes = || Ok(Box::new(outbox.read(waybill.batch)?) as Box<dyn Read>);
+            let bytes = |share| Ok(Box::new(outbox.read_share(waybill, share)?) as Box<dyn Read>);
+            if waybill.route.is_some() && server.cluster.is_none() {
+                return Err(Error::usage("the outbox holds blocks for a cluster").with_hint("give --cluster again"));
+            }
             // A table that was dropped meanwhile is rebuilt from the source.
-            match server.table(&waybill.table)?.map_or(Ok(()), |_| ship(writer, waybill, &bytes, true)) {
+            let table = server.table(&waybill.table)?.filter(|table| waybill.fits(table));
+            match table.map_or(Ok(()), |_| ship(writer, waybill, &bytes, true)) {
                 Ok(()) => outbox.cross_off(waybill.batch)?,
                 Err(Undelivered { error, refused: false }) => return Err(error),
                 Err(_) if purpose == Purpose::Forget || can_undo(server, &commits[done..])? => return Ok(false),
@@ -171,7 +176,7 @@ fn live_tables(writer: &Writer, state: &SyncState) -> Result<Vec<TableInfo>> {
 
 /// Makes the table refuse this sync's blocks from before this run, and nobody else's rows.
 pub(crate) fn fence(writer: &Writer, table: &TableInfo) -> Result<()> {
-    let prefix = format!("__fence_{:016x}_", writer.sync_id);
+    let prefix = format!("{}{:016x}_", staging::FENCE, writer.sync_id);
     let earlier =
         table.definition.extras.iter().filter_map(|extra| extra.strip_prefix("CONSTRAINT ")?.split(' ').next());
     let drops = earlier
@@ -182,9 +187,7 @@ pub(crate) fn fence(writer: &Writer, table: &TableInfo) -> Result<()> {
         writer.epoch,
         writer.earlier_batches_after(BatchId::default())
     );
-    writer
-        .server
-        .execute(&format!("ALTER TABLE {} {}", table.name.sql(), list([add].into_iter().chain(drops))), Wait::Briefly)
+    writer.server.alter(&table.name, &list([add].into_iter().chain(drops)), Wait::Briefly)
 }
 
 /// Stores the state anew under our epoch, which voids any checkpoint that an earlier writer stores from now on.
@@ -241,6 +244,7 @@ fn sort_out_builds(
             leftovers.extract_if(.., |(target, _)| *target == table).map(|(_, staging)| staging).collect();
         if published.iter().any(|info| info.name == table && is_this_build(info)) {
             records.iter_mut().for_each(|record| record.mark_published());
+            server.even_out(&table)?;
             own.iter().try_for_each(|old| {
                 if is_this_build(old) { server.drop_table(&old.name) } else { table::retire(server, &old.name, &table) }
             })?;
@@ -248,6 +252,10 @@ fn sort_out_builds(
         }
         // With two tables of one build, a copy was under way and either may be the partial one.
         let goes_on = own.iter().filter(|staging| is_this_build(staging)).count() == 1
+            && own
+                .iter()
+                .flat_map(|staging| &staging.spread)
+                .all(|spread| spread.is_even && spread.missing_on.is_none())
             && records.iter().all(|record| record.pass.as_ref().is_some_and(|pass| pass.can_resume()))
             && records.iter().all(|record| record.build().is_some_and(|build| build.start == start));
         for staging in own {

@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use chferry_core::{Context, Result};
 
+use crate::cluster::{self, Reach};
 use crate::server::Server;
 use crate::state::{STATE_TABLE, Store, SyncState};
 use crate::{Destination, Mode};
@@ -45,9 +46,14 @@ pub fn status(destination: &Destination, context: &Context) -> Result<Vec<SyncSt
     let mut all = Vec::new();
     for database in server.select_value::<Vec<String>>(&sql)? {
         for sync in Store::sync_names(&server, &database)? {
-            let state = Store::new(&database, &sync).read(&server)?;
-            if state.is_known() {
-                all.push(describe(sync, database.clone(), state));
+            let store = Store::new(&database, &sync);
+            match cluster::open(server.clone(), &store, None, destination, Reach::WhatAnswers) {
+                Ok((_, state)) => all.extend(state.is_known().then(|| describe(sync, database.clone(), state))),
+                // One sync's damaged state, or lost cluster, must not hide the others.
+                Err(error) => {
+                    let unknown = describe(sync, database.clone(), SyncState::default());
+                    all.push(SyncStatus { error: Some(error.to_string()), ..unknown });
+                }
             }
         }
     }

@@ -5,6 +5,7 @@ use std::time::Instant;
 use chferry_core::source::{Source, Stream};
 use chferry_core::{Context, ErrorKind, Report, Result};
 
+use crate::cluster::{self, Reach};
 use crate::deliver::{Courier, Outbox};
 use crate::failpoint::Failpoint;
 use crate::load::{Budget, Ending, Loader, read_source};
@@ -30,7 +31,8 @@ fn run(source: &mut dyn Source, spec: &SyncSpec, destination: &Destination, cont
     let identity = Identity::new(&spec.id, &source.address(), destination)?;
     let outbox = Outbox::open(&destination.data_dir, &destination.label, &identity.name)?;
     let server = Server::connect(destination, context, spec.follow)?.queueing_below(spec.async_below);
-    let known = identity.store().read(&server)?;
+    let cluster = spec.choices.cluster.as_deref();
+    let (server, known) = cluster::open(server, &identity.store(), cluster, destination, Reach::EveryShard)?;
     let (discovered, selection, sync_record) = survey(source, spec, &identity, &known, destination, context)
         .inspect_err(|refusal| {
             if refusal.kind() == ErrorKind::Usage

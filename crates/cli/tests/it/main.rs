@@ -4,6 +4,7 @@
 
 mod bad_input;
 mod changed_options;
+mod cluster;
 mod column_kinds;
 mod commands;
 mod conformance;

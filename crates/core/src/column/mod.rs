@@ -1,6 +1,7 @@
 //! One column of a batch, kept as ClickHouse's Native format lays it out.
 
 mod cells;
+mod scatter;
 
 use crate::{DataType, Scalar};
 pub use cells::Cells;
@@ -56,11 +57,6 @@ impl Column {
 
     pub fn data(&self) -> &[u8] {
         &self.data
-    }
-
-    /// Offsets, nulls and data.
-    pub fn into_parts(self) -> (Vec<u64>, Vec<u8>, Vec<u8>) {
-        (self.offsets, self.nulls, self.data)
     }
 
     /// In memory.

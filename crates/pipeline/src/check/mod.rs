@@ -62,7 +62,7 @@ pub fn check(
     source: Option<&mut dyn Source>,
     into: Option<&str>,
     mode: Option<Mode>,
-    _cluster: Option<&str>,
+    cluster: Option<&str>,
     destination: &Destination,
     context: &Context,
 ) -> Result<Findings> {
@@ -70,7 +70,8 @@ pub fn check(
     // The URL's database may not exist yet, and every statement names its own.
     let destination =
         Destination { address: Address { database: None, ..destination.address.clone() }, ..destination.clone() };
-    let server = Server::connect(&destination, context, false)?;
+    let server = crate::cluster::connect(&destination, context, cluster)?;
+    let nodes = server.nodes();
     let mut findings = Findings {
         destination: destination.label.clone(),
         version: server.client.version().into(),
@@ -88,7 +89,8 @@ pub fn check(
         }
     }
 
-    let forbidden = profile::problems(&server)?;
+    let forbidden = nodes.iter().map(profile::problems).find(|found| !found.as_ref().is_ok_and(Vec::is_empty));
+    let forbidden = forbidden.transpose()?.unwrap_or_default();
     let can_work = forbidden.is_empty();
     findings.problems.extend(forbidden);
     let home = identity.store().table.database;
@@ -99,15 +101,20 @@ pub fn check(
         let needs = Needs {
             database,
             modes: &findings.modes,
-            is_new: !database_exists(&server, database)?,
+            is_new: nodes
+                .iter()
+                .map(|node| database_exists(node, database))
+                .collect::<Result<Vec<_>>>()?
+                .contains(&false),
             has_lost_window: tables.iter().any(has_lost_window),
         };
         let (needed, is_new) = (needs.rights(&server), needs.is_new);
-        let lacking = rights::missing(&server, &needed)?;
+        let lacking = nodes.iter().map(|node| rights::missing(node, &needed)).collect::<Result<Option<Vec<_>>>>()?;
+        let lacking = lacking.map(|by_node| by_node.concat());
         let rehearses = can_work && lacking.as_ref().is_none_or(Vec::is_empty);
         let can_tell = lacking.is_some();
         missing.extend(lacking.into_iter().flatten());
-        match rehearses.then(|| rehearsal::rehearse(&destination, context, database, &findings.modes)) {
+        match rehearses.then(|| rehearsal::rehearse(&destination, context, cluster, database, &findings.modes)) {
             Some(Ok(())) => {
                 findings.rehearsed.push(database.clone());
                 findings
@@ -125,6 +132,7 @@ pub fn check(
         }
     }
     if !missing.is_empty() {
+        findings.notes.extend(cluster.map(|cluster| format!("every node of `{cluster}` needs the grants")));
         findings.grants = Right::grants(&missing, &ask(&server, "SELECT currentUser()")??);
     }
     Ok(findings)

@@ -9,9 +9,9 @@ use chferry_core::{Context, DataType, Error, Explain, Field, Report, Result, Sca
 
 use super::rights::keeps_previous_table;
 use super::scratch;
+use crate::cluster;
 use crate::deliver::{Waybill, now_ms, ship};
 use crate::recover::fence;
-use crate::server::Server;
 use crate::state::{BatchId, Writer};
 use crate::table::{self, Arrangement, BATCH, Mark, Permits, conform, staging};
 use crate::{Destination, Mode};
@@ -19,9 +19,15 @@ use crate::{Destination, Mode};
 const KEY: &str = "id";
 const PERMITS: Permits = Permits { replace: false, allow_empty: true, ignore_views: false };
 
-pub(super) fn rehearse(destination: &Destination, context: &Context, database: &str, modes: &[Mode]) -> Result<()> {
+pub(super) fn rehearse(
+    destination: &Destination,
+    context: &Context,
+    cluster: Option<&str>,
+    database: &str,
+    modes: &[Mode],
+) -> Result<()> {
     let context = without_warnings(context);
-    let connect = || Server::connect(destination, &context, false);
+    let connect = || cluster::connect(destination, &context, cluster);
     let (server, state) = (connect()?, scratch::new_name(database));
     let doing = || format!("cannot rehearse in the database {}", name(database));
     // This renames nothing, but takes the right to drop: no table is made that could not be removed.
@@ -82,8 +88,8 @@ impl<'a> Rehearsal<'a> {
         // A column is added, and then widened.
         for scalar in [Scalar::INT64, Scalar::String] {
             let fields = [key.clone(), Field::new("later", DataType::nullable(scalar))];
-            let statements = conform(&mut self.definition, &fields, &[], |_| true)?.alter_sql(&staging);
-            statements.iter().try_for_each(|sql| server.execute(sql, Wait::AsLongAsItTakes))?;
+            let statements = conform(&mut self.definition, &fields, &[], |_| true)?.alter_actions();
+            statements.iter().try_for_each(|actions| server.alter(&staging, actions, Wait::AsLongAsItTakes))?;
         }
         self.publish(staging, &mark)
     }
@@ -135,12 +141,15 @@ impl<'a> Rehearsal<'a> {
         block.add_constant(KEY, "Int64", &i64::from(batch.number).to_le_bytes());
         let batch_type = table::system_column(BATCH).type_name;
         block.add_constant(BATCH, &batch_type, &batch.value(self.writer.sync_id).to_le_bytes());
+        let (columns, size) = (block.columns().to_vec(), block.size());
+        let (route, block) = cluster::route(&self.writer.server, table, &self.definition, block, 0)?;
         let waybill = Waybill {
             table: table.clone(),
             batch,
-            columns: block.columns().to_vec(),
+            columns,
             rows: 1,
-            size: block.size(),
+            size,
+            route,
             partitioned: false,
             null_is_default: false,
             queued: false,
@@ -148,7 +157,7 @@ impl<'a> Rehearsal<'a> {
             parts_before: None,
             sealed_at: now_ms(),
         };
-        let bytes = || Ok(Box::new(block.reader()) as Box<dyn Read>);
+        let bytes = |share: usize| Ok(Box::new(block[share].reader()) as Box<dyn Read>);
         for _ in 0..2 {
             ship(self.writer, &waybill, &bytes, false).map_err(|undelivered| undelivered.error)?;
         }
@@ -157,6 +166,7 @@ impl<'a> Rehearsal<'a> {
     }
 
     fn expect_rows(&self, table: &TableName, batch: BatchId, expected: u64, otherwise: &str) -> Result<()> {
+        self.writer.server.catch_up(table)?;
         let sql = format!("SELECT count() AS value FROM {} WHERE {}", table.sql(), self.rows_of(batch));
         if self.writer.server.select_value::<u64>(&sql)? == expected {
             return Ok(());

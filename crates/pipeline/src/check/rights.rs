@@ -42,14 +42,24 @@ impl Needs<'_> {
             ("ALTER MODIFY COMMENT", self.modes.iter().copied().any(keeps_previous_table)),
             ("ALTER SETTINGS", self.has_lost_window),
             ("CREATE DATABASE", self.is_new),
+            ("SYSTEM SYNC REPLICA", server.speaks_for_all()),
         ];
         let privileges = at_need.into_iter().filter_map(|(privilege, is_needed)| is_needed.then_some(privilege));
         let database = format!("{}.*", quoted_if_needed(self.database));
         let mut rights = Vec::from_iter(EVERY_MODE.into_iter().chain(privileges).map(|it| Right::new(it, &database)));
         // For KILL QUERY.
         rights.push(Right::new("SELECT", "system.processes"));
+        let mut engines = vec!["MergeTree", "ReplacingMergeTree"];
+        if server.cluster.is_some() {
+            engines.push("Distributed");
+            rights.extend([Right::new("SELECT", "system.clusters"), Right::new("REMOTE", "*.*")]);
+        }
+        if server.speaks_for_all() {
+            engines.extend(["ReplicatedMergeTree", "ReplicatedReplacingMergeTree"]);
+            rights.push(Right::new("CLUSTER", "*.*"));
+        }
         if server.client.is_at_least(24, 4) {
-            rights.extend(["MergeTree", "ReplacingMergeTree"].map(|engine| Right::new("TABLE ENGINE", engine)));
+            rights.extend(engines.into_iter().map(|engine| Right::new("TABLE ENGINE", engine)));
         }
         rights
     }

@@ -65,14 +65,14 @@ struct Queues {
 }
 
 enum JournalJob {
-    Hold(Waybill, Block),
+    Hold(Waybill, Vec<Block>),
     Commit(BatchId, Delivery),
 }
 
 struct Parcel {
     waybill: Waybill,
-    /// `None` if it is in the outbox.
-    block: Option<Block>,
+    /// One for each share; `None` if it is in the outbox.
+    block: Option<Vec<Block>>,
 }
 
 struct Checkpoint {
@@ -105,7 +105,7 @@ impl<'a> Courier<'a> {
     }
 
     /// Ships a block at once: its table is being built, so it can be undone.
-    pub fn send(&self, waybill: Waybill, block: Block) -> Result<()> {
+    pub fn send(&self, waybill: Waybill, block: Vec<Block>) -> Result<()> {
         let mut queues = self.admit(&waybill)?;
         queues.unacknowledged_direct.insert(waybill.batch);
         queues.parcels.push_back(Parcel { waybill, block: Some(block) });
@@ -113,7 +113,7 @@ impl<'a> Courier<'a> {
     }
 
     /// Puts a block for a live table in the outbox, where it waits for a checkpoint that names it.
-    pub fn hold(&self, waybill: Waybill, block: Block) -> Result<()> {
+    pub fn hold(&self, waybill: Waybill, block: Vec<Block>) -> Result<()> {
         self.admit(&waybill)?.journal.push_back(JournalJob::Hold(waybill, block));
         Ok(())
     }
@@ -204,7 +204,9 @@ impl<'a> Courier<'a> {
             let job = self.wait_until(|queues| !queues.journal.is_empty())?.journal.pop_front().expect("waited for");
             match job {
                 JournalJob::Hold(waybill, block) => {
-                    let checksum = self.outbox.hold(waybill.batch, block.reader()).explain(cannot_write)?;
+                    let nothing: Box<dyn Read> = Box::new(std::io::empty());
+                    let bytes = block.iter().fold(nothing, |before, share| Box::new(before.chain(share.reader())));
+                    let checksum = self.outbox.hold(waybill.batch, bytes).explain(cannot_write)?;
                     Failpoint::BlockHeld.pass();
                     drop(block);
                     self.update(|queues| queues.memory -= waybill.size);
@@ -243,10 +245,10 @@ impl<'a> Courier<'a> {
             let Parcel { waybill, block } =
                 self.wait_until(|queues| !queues.parcels.is_empty())?.parcels.pop_front().expect("waited for");
             self.gate.pass(&self.writer.server, &waybill.table)?;
-            let bytes = || -> Result<Box<dyn Read>> {
+            let bytes = |share: usize| -> Result<Box<dyn Read>> {
                 Ok(match &block {
-                    Some(block) => Box::new(block.reader()),
-                    None => Box::new(self.outbox.read(waybill.batch)?),
+                    Some(block) => Box::new(block[share].reader()),
+                    None => Box::new(self.outbox.read_share(&waybill, share)?),
                 })
             };
             ship(self.writer, &waybill, &bytes, false).map_err(|undelivered| undelivered.error)?;

@@ -90,6 +90,11 @@ fn brake(active: u64, limit: u64) -> (Duration, u64) {
 
 /// `None` if the user may not see parts. Then the server's own refusal is the only brake.
 pub(super) fn count_parts(server: &Server, table: &TableName) -> Result<Option<Parts>> {
+    let counts = server.shares(table)?.into_iter().map(|(node, table)| count_own_parts(node, &table));
+    Ok(counts.collect::<Result<Vec<_>>>()?.into_iter().flatten().max_by_key(|parts| parts.active))
+}
+
+fn count_own_parts(server: &Server, table: &TableName) -> Result<Option<Parts>> {
     let sql = format!(
         "SELECT max(parts) AS active, toUInt64(max(highest)) AS latest FROM (SELECT count() AS parts, max(max_block_number) AS highest \
          FROM system.parts WHERE database = {} AND table = {} AND system.parts.active GROUP BY partition_id)",

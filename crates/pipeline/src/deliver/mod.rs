@@ -7,8 +7,9 @@ mod ship;
 
 use serde::{Deserialize, Serialize};
 
-use chferry_clickhouse::TableName;
+use chferry_clickhouse::{TableInfo, TableName};
 
+use crate::cluster::Route;
 use crate::state::{BatchId, Writer};
 pub(crate) use courier::{Courier, Delivery};
 pub(crate) use outbox::{Commit, Outbox};
@@ -35,6 +36,17 @@ pub(crate) struct Waybill {
     pub parts_before: Option<u64>,
     /// By our clock, in milliseconds since 1970.
     pub sealed_at: i64,
+    /// On a cluster, the block is one for each of several shards.
+    #[serde(default)]
+    pub route: Option<Route>,
+}
+
+impl Waybill {
+    /// Whether `table` is still the one that the block was made for, and whole.
+    pub fn fits(&self, table: &TableInfo) -> bool {
+        let local = table.spread.as_ref().filter(|spread| spread.missing_on.is_none()).map(|spread| &spread.local);
+        self.route.as_ref().is_none_or(|route| local == Some(&route.local))
+    }
 }
 
 /// Rows to delete once the blocks before are in. Doing it twice, or after later blocks, changes nothing.

@@ -4,7 +4,7 @@
 //! lists blocks and state rows; it appears whole or not at all. A block that no commit lists never left this machine.
 
 use std::fs::TryLockError;
-use std::io::{BufReader, Read, Write};
+use std::io::{BufReader, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -88,7 +88,15 @@ impl Outbox {
         Ok(File::open(&self.folder)?.sync_all()?)
     }
 
-    pub fn read(&self, batch: BatchId) -> Result<File> {
+    /// The bytes for one of the block's shards; without a cluster, all.
+    pub fn read_share(&self, waybill: &Waybill, share: usize) -> Result<impl Read + use<>> {
+        let shares = waybill.route.as_ref().map_or(&[][..], |route| &route.shares);
+        let mut file = self.read(waybill.batch)?;
+        file.seek(SeekFrom::Start(shares[..share].iter().map(|share| share.size).sum()))?;
+        Ok(file.take(shares.get(share).map_or(waybill.size, |share| share.size)))
+    }
+
+    fn read(&self, batch: BatchId) -> Result<File> {
         Ok(File::open(self.path(batch, "block"))?)
     }
 
@@ -215,6 +223,7 @@ mod tests {
             repeatable: false,
             parts_before: None,
             sealed_at: 0,
+            route: None,
         };
         let commit = Commit {
             id: batch,

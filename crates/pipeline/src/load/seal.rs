@@ -90,6 +90,7 @@ impl Sealer<'_, '_> {
             .with_hint("read the events from an uncompressed file, or add --follow"));
         }
         self.courier.drain()?;
+        self.writer.server.catch_up(table)?;
         let (definition, key, stream) =
             (self.target.plan.definition.clone(), self.target.plan.shaping.key.clone(), self.lane.label.clone());
         let generation = self.lane.record.generation;
@@ -153,14 +154,19 @@ impl Sealer<'_, '_> {
         let definition = &self.target.plan.definition;
         let can_queue =
             !(self.target.is_building() || definition.is_partitioned()) && table::token_window(definition) > 0;
+        let (columns, rows) = (block.columns().to_vec(), block.rows() as u64);
+        let holder = self.target.rejects.as_ref().filter(|_| !is_rows).unwrap_or(definition);
+        let (route, block) = crate::cluster::route(&self.writer.server, &table, holder, block, batch.number)?;
+        let size = block.iter().map(Block::size).sum();
         let waybill = Waybill {
             batch,
-            columns: block.columns().to_vec(),
-            rows: block.rows() as u64,
-            size: block.size(),
+            columns,
+            rows,
+            size,
+            route,
             partitioned: is_rows && self.target.plan.definition.is_partitioned(),
             null_is_default: is_rows && self.target.has_server_defaults,
-            queued: is_rows && can_queue && block.size() < self.writer.server.queues_below,
+            queued: is_rows && can_queue && size < self.writer.server.queues_below,
             repeatable: is_rows && self.target.plan.mode == Mode::Dedup,
             parts_before: self.courier.gate.latest_part(&table),
             sealed_at: now_ms(),

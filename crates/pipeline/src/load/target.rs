@@ -154,10 +154,10 @@ impl<'a> Target<'a> {
                 return self.adopt(wider, false);
             }
         }
-        let statements = changes.alter_sql(&table);
-        for sql in &statements {
+        let statements = changes.alter_actions();
+        for actions in &statements {
             server
-                .execute(sql, Wait::AsLongAsItTakes)
+                .alter(&table, actions, Wait::AsLongAsItTakes)
                 .explain(|| format!("cannot add or widen columns of {}", self.plan.name))?;
         }
         if !statements.is_empty() && !self.is_building() {
@@ -202,11 +202,11 @@ impl<'a> Target<'a> {
             && !definition.settings.contains_key(MERGE_SIZE_SETTING)
             && definition.setting("parts_to_throw_insert").is_none()
         {
-            let sql = format!("ALTER TABLE {} MODIFY SETTING {MERGE_SIZE_SETTING} = 1", table.sql());
-            let denied = server
-                .client
-                .execute(&sql, &server.query_id(), Wait::Briefly)
-                .is_err_and(|error| error.verdict() != chferry_clickhouse::Verdict::Retry);
+            let denied = server.holders(table).unwrap_or_default().iter().all(|(node, table)| {
+                let sql = node.alter_sql(table, &format!("MODIFY SETTING {MERGE_SIZE_SETTING} = 1"));
+                let done = node.client.execute(&sql, &node.query_id(), Wait::Briefly);
+                done.is_err_and(|error| error.verdict() != chferry_clickhouse::Verdict::Retry)
+            });
             if !denied {
                 definition.settings.insert(MERGE_SIZE_SETTING.into(), "1".into());
             }
@@ -218,9 +218,7 @@ impl<'a> Target<'a> {
             return Ok(());
         }
         self.plan.definition.settings.remove(MERGE_SIZE_SETTING);
-        self.writer
-            .server
-            .execute(&format!("ALTER TABLE {} RESET SETTING {MERGE_SIZE_SETTING}", table.sql()), Wait::Briefly)
+        self.writer.server.alter(table, &format!("RESET SETTING {MERGE_SIZE_SETTING}"), Wait::Briefly)
     }
 
     /// Creates the rejects table at its first use.
@@ -325,6 +323,7 @@ impl<'a> Target<'a> {
         let Some(old) = self.plan.existing.as_ref().filter(|old| has_system_column(&old.definition, STREAM)) else {
             return Ok(staging);
         };
+        self.writer.server.catch_up(&old.name)?;
         let others = format!("{STREAM} NOT IN ({})", list(streams.iter().map(|stream| literal(stream))));
         if self
             .writer

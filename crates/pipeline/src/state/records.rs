@@ -17,6 +17,8 @@ pub(crate) struct SyncState {
     pub now: i64,
     /// With its epoch, and when it was last renewed.
     pub lease: Option<(Lease, u32, i64)>,
+    /// The cluster on whose first shard the rest of the state is.
+    pub cluster: Option<String>,
     pub sync: SyncRecord,
     pub shared_position: Option<Value>,
     /// By the stream's label.
@@ -28,6 +30,7 @@ pub(crate) struct SyncState {
 
 /// One thing to store. It replaces the one of the same kind (and stream) before it.
 pub(crate) enum Entry<'a> {
+    Cluster(Option<&'a str>),
     Lease(&'a Lease),
     Sync(&'a SyncRecord),
     SharedPosition(&'a Value),

@@ -16,6 +16,7 @@ use crate::table::make_durable;
 pub(crate) const STATE_TABLE: &str = "_chferry_state";
 const FORMAT: u64 = 1;
 
+const CLUSTER: &str = "cluster";
 const LEASE: &str = "lease";
 const SYNC: &str = "sync";
 const SHARED_POSITION: &str = "shared_position";
@@ -52,6 +53,7 @@ struct StoredRow {
 impl StateRow {
     pub fn new(entry: &Entry<'_>, epoch: u32, sequence: u32) -> Self {
         let (kind, name, value) = match entry {
+            Entry::Cluster(name) => (CLUSTER, "", serde_json::to_string(name)),
             Entry::Lease(lease) => (LEASE, "", serde_json::to_string(lease)),
             Entry::Sync(record) => (SYNC, "", serde_json::to_string(record)),
             Entry::SharedPosition(position) => (SHARED_POSITION, "", serde_json::to_string(position)),
@@ -70,6 +72,10 @@ impl Store {
     }
 
     pub fn create(&self, server: &Server) -> Result<()> {
+        server.unspread().create(&self.table, &Self::definition()).explain(|| format!("cannot create {}", self.table))
+    }
+
+    pub fn definition() -> TableDefinition {
         let mut columns: Vec<_> =
             ["sync", "kind", "name", "value"].map(|name| ColumnDefinition::new(name, "String")).into();
         columns.extend(["version", "format"].map(|name| ColumnDefinition::new(name, "UInt64")));
@@ -85,7 +91,7 @@ impl Store {
             ..TableDefinition::default()
         };
         make_durable(&mut definition);
-        server.create(&self.table, &definition).explain(|| format!("cannot create {}", self.table))
+        definition
     }
 
     /// All of the sync's state; empty if there is no state table.
@@ -105,7 +111,10 @@ impl Store {
             self.table.sql(),
             literal(&self.sync)
         );
-        let rows = server.persist(|| match server.client.select(&sql, &server.query_id()) {
+        let read = || {
+            server.first_shard().try_catch_up(&self.table).and_then(|()| server.client.select(&sql, &server.query_id()))
+        };
+        let rows = server.persist(|| match read() {
             Err(error) if error.is_missing_table() => Ok(Vec::new()),
             rows => Ok(rows?),
         });
@@ -188,6 +197,7 @@ fn assemble(rows: &[StoredRow]) -> Result<SyncState> {
         let epoch = (row.version >> 32) as u32;
         match row.kind.as_str() {
             LEASE => state.lease = Some((row.parse()?, epoch, row.written)),
+            CLUSTER => state.cluster = row.parse()?,
             SUCCESS => state.last_success = Some(row.written),
             OUTCOME => state.last_outcome = Some(row.parse()?),
             _ if epoch < state.sync.base_epoch => {}

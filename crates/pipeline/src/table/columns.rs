@@ -6,7 +6,7 @@ use chferry_clickhouse::sql::{list, literal, name};
 use chferry_clickhouse::{ColumnDefinition, ColumnType, TableDefinition, TableName, type_name};
 use chferry_core::{DataType, Error, Field, Result, Role, Scalar};
 
-use super::{SYSTEM_COLUMNS, naming};
+use super::{Mark, SYSTEM_COLUMNS, naming};
 
 /// Starts the comment of a column whose name is not its field's.
 const FIELD_COMMENT: &str = "chferry field: ";
@@ -116,8 +116,8 @@ fn cannot_write(column: &ColumnDefinition, field: &Field) -> Error {
 }
 
 impl Changes {
-    /// Statements that do no harm twice, each short enough for the server.
-    pub fn alter_sql(&self, table: &TableName) -> Vec<String> {
+    /// The actions of ALTERs that do no harm twice, each short enough for the server.
+    pub fn alter_actions(&self) -> Vec<String> {
         let added = self.added.iter().map(|(column, after)| {
             let place = after.as_ref().map_or_else(|| "FIRST".into(), |after| format!("AFTER {}", name(after)));
             format!("ADD COLUMN IF NOT EXISTS {} {place}", column.sql())
@@ -127,14 +127,16 @@ impl Changes {
             .iter()
             .map(|Retyped { column, .. }| format!("MODIFY COLUMN {} {}", name(&column.name), column.type_name));
         let actions: Vec<_> = added.chain(retyped).collect();
-        actions.chunks(200).map(|actions| format!("ALTER TABLE {} {}", table.sql(), actions.join(", "))).collect()
+        actions.chunks(200).map(|actions| actions.join(", ")).collect()
     }
 
     /// Whether ALTER can do it all, exactly. If not, the rows must be copied into a new table.
     pub fn can_alter(&self, table: &TableDefinition) -> bool {
-        self.retyped
-            .iter()
-            .all(|change| is_exact_cast(change.from, change.to) && !table.is_in_clause(&change.column.name))
+        // On a cluster, a key of another type has another shard.
+        let (key, columns) = (Mark::in_comment(table).map(|mark| mark.key).unwrap_or_default(), column_of_field(table));
+        let is_key = |name: &str| key.iter().any(|field| columns.get(field).is_some_and(|column| column.name == name));
+        let is_fixed = |name: &str| table.is_in_clause(name) || is_key(name);
+        self.retyped.iter().all(|change| is_exact_cast(change.from, change.to) && !is_fixed(&change.column.name))
     }
 }
 

@@ -80,6 +80,10 @@ impl Companion {
     }
 }
 
+pub(crate) fn is_ours(table: &TableInfo) -> bool {
+    table.definition.comment.starts_with(PREFIX)
+}
+
 fn is_default(objects: &Objects) -> bool {
     *objects == Objects::default()
 }

@@ -11,7 +11,7 @@ mod window;
 
 pub(crate) use columns::{column_of_field, conform, copy_sql, fields_of, leave_default_to_server};
 pub(crate) use layout::*;
-pub(crate) use mark::{Arrangement, Companion, Mark, build_id};
+pub(crate) use mark::{Arrangement, Companion, Mark, build_id, is_ours};
 pub(crate) use publish::{Permits, drop_companion, publish, refuse_views, retire};
 pub(crate) use view::{current_view_sql, ensure_current_view};
 pub(crate) use window::{has_lost_window, lacks_window, restore_window, window_sql};

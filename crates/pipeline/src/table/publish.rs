@@ -1,5 +1,7 @@
 //! Swapping a finished build in, and what stands beside a published table.
 
+use std::time::Duration;
+
 use chferry_clickhouse::sql::{list, literal};
 use chferry_clickhouse::{TableInfo, TableName, Verdict, Wait, code};
 use chferry_core::{Error, Report, Result};
@@ -9,6 +11,9 @@ use crate::Mode;
 use crate::failpoint::Failpoint;
 use crate::server::Server;
 use crate::state::Writer;
+
+/// For a query that has read the old front, and has yet to ask the shards for the old table.
+const READERS_GRACE: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Permits {
@@ -35,16 +40,13 @@ pub(crate) fn publish(
         if live_mark.as_ref().is_some_and(|live| live.build == mark.build) {
             return Ok(true);
         }
-        let sql = match &live {
-            None => format!("RENAME TABLE {} TO {}", staging.sql(), table.sql()),
-            Some(_) if !permits.replace && live_mark.is_none_or(|live| live.sync != mark.sync) => {
+        if let Some(live) = &live {
+            if !permits.replace && live_mark.is_none_or(|live| live.sync != mark.sync) {
                 return Err(taken());
             }
-            Some(live) => {
-                refuse_views(live, permits)?;
-                format!("EXCHANGE TABLES {} AND {}", staging.sql(), table.sql())
-            }
-        };
+            refuse_views(live, permits)?;
+        }
+        let sql = server.swap_sql(&staging, table, live.is_some());
         server.client.execute(&sql, &server.query_id(), Wait::Briefly).map(|()| live.is_some()).or_else(|error| {
             // A second swap would bring the old rows back. Once this one can no longer happen, the comment tells.
             if error.verdict() == Verdict::Retry {
@@ -55,6 +57,10 @@ pub(crate) fn publish(
         })
     })?;
     Failpoint::AfterSwap.pass();
+    server.even_out(table)?;
+    if replaced && server.cluster.is_some() {
+        server.abandon.wait(READERS_GRACE);
+    }
     if replaced { retire(server, &staging, table) } else { Ok(()) }
 }
 
@@ -88,8 +94,9 @@ pub(crate) fn retire(server: &Server, old: &TableName, table: &TableName) -> Res
     }
     let kept = if name_is_free { previous } else { previous.with_suffix(&format!("_{:08x}", fastrand::u32(..))) };
     let comment = literal(&Companion::Previous.comment());
-    server.execute(&format!("ALTER TABLE {} MODIFY COMMENT {comment}", old.name.sql()), Wait::Briefly)?;
+    server.alter(&old.name, &format!("MODIFY COMMENT {comment}"), Wait::Briefly)?;
     server.rename(&old.name, &kept)?;
+    server.even_out(&kept)?;
     let warning =
         format!("{table} went from {before} rows to {after}; the old rows are in {kept} until the next overwrite");
     server.context.report(Report::Warning(&warning));

@@ -1,7 +1,7 @@
 //! `TABLE__current`: the source's columns, in each key's latest version, without deleted rows.
 
 use chferry_clickhouse::sql::{list, literal, name};
-use chferry_clickhouse::{ColumnDefinition, TableDefinition, TableInfo, TableName, Wait};
+use chferry_clickhouse::{ColumnDefinition, TableDefinition, TableInfo, TableName};
 use chferry_core::Result;
 
 use super::{Companion, DELETED, Mark, OP, STREAM, SYSTEM_COLUMNS, VERSION, column_of_field, has_system_column};
@@ -16,15 +16,17 @@ pub(crate) fn ensure_current_view(
     view: Option<&TableInfo>,
 ) -> Result<()> {
     let wanted = shown_columns(definition).map(|column| (&column.name, &column.type_name));
+    // One node's view says nothing of the others'.
     if view
+        .filter(|_| server.cluster.is_none())
         .is_some_and(|view| view.definition.columns.iter().map(|column| (&column.name, &column.type_name)).eq(wanted))
     {
         return Ok(());
     }
-    server.execute(&current_view_sql(table, definition), Wait::Briefly)
+    server.execute_everywhere(&current_view_sql(server, table, definition))
 }
 
-pub(crate) fn current_view_sql(table: &TableName, definition: &TableDefinition) -> String {
+pub(crate) fn current_view_sql(server: &Server, table: &TableName, definition: &TableDefinition) -> String {
     let query = match Mark::in_comment(definition).filter(|mark| mark.mode == Mode::History) {
         Some(mark) => latest_of_history(table, definition, &mark.key),
         None => {
@@ -33,7 +35,11 @@ pub(crate) fn current_view_sql(table: &TableName, definition: &TableDefinition) 
         }
     };
     let view = table.with_suffix(Companion::Current.suffix());
-    format!("CREATE OR REPLACE VIEW {}\nAS ({query})\nCOMMENT {}", view.sql(), literal(&Companion::Current.comment()))
+    format!(
+        "CREATE OR REPLACE VIEW {}\nAS ({query})\nCOMMENT {}",
+        server.place(&view),
+        literal(&Companion::Current.comment())
+    )
 }
 
 /// A tuple keeps `argMax` from skipping nulls, the deletion is judged after the latest version is known, and versions

@@ -18,8 +18,16 @@ pub(crate) fn has_lost_window(table: &TableInfo) -> bool {
 }
 
 pub(crate) fn window_sql(table: &TableInfo) -> String {
+    format!(
+        "ALTER TABLE {} {}",
+        table.spread.as_ref().map_or(&table.name, |spread| &spread.local).sql(),
+        window_action(table)
+    )
+}
+
+fn window_action(table: &TableInfo) -> String {
     let setting = if table.definition.is_replicated() { "replicated_deduplication_window" } else { WINDOW_SETTING };
-    format!("ALTER TABLE {} MODIFY SETTING {setting} = {WINDOW}", table.name.sql())
+    format!("MODIFY SETTING {setting} = {WINDOW}")
 }
 
 /// Gives the table back its window, if it has lost it. No block may be in doubt: one that landed without a window left
@@ -28,14 +36,19 @@ pub(crate) fn restore_window(server: &Server, table: &TableInfo) -> Result<()> {
     if !has_lost_window(table) {
         return Ok(());
     }
-    let (sql, lost) = (window_sql(table), format!("{} has lost its deduplication window", table.name));
-    let restored = server.persist(|| match server.client.execute(&sql, &server.query_id(), Wait::Briefly) {
-        Err(error) if error.code() == Some(code::ACCESS_DENIED) => Err(Error::new("this user may not give it back")
-            .with_hint(format!("GRANT ALTER SETTINGS ON {} to this user, or run as another: {sql}", table.name))
-            .into()),
-        restored => Ok(restored?),
-    });
-    restored.explain(|| lost.clone())?;
+    let lost = format!("{} has lost its deduplication window", table.name);
+    for (node, held) in server.holders(&table.name)? {
+        let sql = node.alter_sql(&held, &window_action(table));
+        let restored = node.persist(|| match node.client.execute(&sql, &node.query_id(), Wait::Briefly) {
+            Err(error) if error.code() == Some(code::ACCESS_DENIED) => {
+                Err(Error::new("this user may not give it back")
+                    .with_hint(format!("GRANT ALTER SETTINGS ON {held} to this user, or run as another: {sql}"))
+                    .into())
+            }
+            restored => Ok(restored?),
+        });
+        restored.explain(|| lost.clone())?;
+    }
     server.context.report(Report::Warning(&format!("{lost}; it is set again")));
     Ok(())
 }

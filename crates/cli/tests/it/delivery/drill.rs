@@ -26,6 +26,7 @@ pub enum Mode {
     Append,
     AppendFull,
     Dedup,
+    History,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,11 +44,11 @@ impl Scenario {
 
     /// A connector's incremental states cannot resume a read of everything.
     pub fn resumes(self) -> bool {
-        self.0 != Via::Airbyte || matches!(self.2, Mode::Append | Mode::Dedup)
+        self.0 != Via::Airbyte || matches!(self.2, Mode::Append | Mode::Dedup | Mode::History)
     }
 
-    fn has_view(self) -> bool {
-        !self.builds() && self.2 != Mode::Dedup
+    fn has_versions(self) -> bool {
+        matches!(self.2, Mode::Dedup | Mode::History)
     }
 }
 
@@ -70,14 +71,17 @@ impl Drill {
     }
 
     pub fn on(server: Arc<Server>, scenario: Scenario) -> Self {
-        let feed = Feed::at(Site::on(server).proxied(), scenario.0);
+        let mut site = Site::on(server);
+        // So that every fault is met in both protocols.
+        site.is_native |= scenario.0 == Via::Airbyte;
+        let feed = Feed::at(site.proxied(), scenario.0);
         let [old_rows, rows] = Default::default();
         let mut drill = Self { scenario, feed, loads: 0, next_id: 0, old_rows, rows, rejects: vec![], new_field: None };
         if scenario.1 == Phase::Later {
             drill.offer(10, Twist::None);
             drill.call().exits(3);
         }
-        if scenario.has_view() {
+        if drill.has_view() {
             let window = "SETTINGS non_replicated_deduplication_window = 1000";
             drill.sql(&format!("CREATE TABLE seen (id Int64) ENGINE = MergeTree ORDER BY id {window}"));
             drill.sql("CREATE MATERIALIZED VIEW watcher TO seen AS SELECT id FROM events WHERE id >= 0");
@@ -110,7 +114,7 @@ impl Drill {
                 continue;
             }
             // Some records replace a row of an earlier block or load.
-            let key = if mode == Mode::Dedup && id % 10 == 9 { id / 2 } else { id };
+            let key = if self.scenario.has_versions() && id % 10 == 9 { id / 2 } else { id };
             if key != id {
                 self.rows.retain(|(earlier, _)| *earlier != key);
             }
@@ -122,7 +126,7 @@ impl Drill {
         }
         match mode {
             Mode::Overwrite | Mode::AppendFull => self.feed.replace(&records),
-            Mode::Append | Mode::Dedup => self.feed.add(&records),
+            Mode::Append | Mode::Dedup | Mode::History => self.feed.add(&records),
         }
     }
 
@@ -132,8 +136,10 @@ impl Drill {
             Mode::Append => "--mode append",
             Mode::AppendFull => "--mode append --full",
             Mode::Dedup => "--mode dedup --key id",
+            Mode::History => "--mode history --key id",
         };
-        self.feed.call_sync(&format!("{mode} --memory 16MB")).short_lease()
+        let cluster = if self.is_spread() { "--cluster shards" } else { "" };
+        self.feed.call_sync(&format!("{mode} {cluster} --memory 16MB")).short_lease()
     }
 
     /// As when the machine is gone, and another takes over.
@@ -155,7 +161,7 @@ impl Drill {
     #[track_caller]
     pub fn finish_without_outbox(&self) {
         let ended = self.call().run();
-        if self.scenario.has_view() && ended.mentions("watcher") {
+        if self.has_view() && ended.mentions("watcher") {
             self.refill_view();
         }
         self.check_finished(&ended);
@@ -180,10 +186,21 @@ impl Drill {
             let is_wrong = format!("(serial >= {since}) != ifNull(toDate({field}) = '2024-05-06', false)");
             self.check(&format!("SELECT countIf({is_wrong}) FROM {table}"), &["0"]);
         }
-        if self.scenario.has_view() {
+        if self.has_view() {
             self.check_ids("seen", self.rows.iter().map(|(id, _)| *id));
         }
         self.check_no_staging();
+        if self.scenario.2 == Mode::History {
+            self.check("SELECT count() - uniqExact(serial) FROM events", &["0"]);
+        }
+        let facts = format!(
+            "SELECT count(), sum(serial), (SELECT count() FROM events__rejects), \
+             (SELECT countIf(name LIKE '%local%') FROM system.tables WHERE database = currentDatabase()) FROM {table}"
+        );
+        for node in self.server.nodes().iter().filter(|_| self.is_spread()) {
+            let expected = format!("{}|{}|2\n", spell_sum(&self.rows), self.rejects.len());
+            assert_eq!(node.query(&self.database, &facts).unwrap().replace('\t', "|"), expected);
+        }
     }
 
     /// A table that is being built shows all of its old rows, or all of its new ones.
@@ -192,28 +209,37 @@ impl Drill {
         if !self.scenario.builds() {
             return;
         }
-        let facts =
-            |rows: &[(u64, u64)]| format!("{}|{}", rows.len(), rows.iter().map(|(_, serial)| serial).sum::<u64>());
         let table = if self.scenario.2 == Mode::Dedup { "events FINAL" } else { "events" };
-        match self.try_rows(&format!("SELECT count(), sum(serial) FROM {table}")) {
-            Ok(found) => {
-                assert!([facts(&self.old_rows), facts(&self.rows)].contains(&found[0]), "a reader saw {found:?}")
+        for node in self.server.nodes() {
+            match node.query(&self.database, &format!("SELECT concat(count(), '|', sum(serial)) FROM {table}")) {
+                Ok(found) => {
+                    let whole = [&self.old_rows, &self.rows].map(|rows| spell_sum(rows));
+                    assert!(whole.contains(&found.trim().into()), "a reader saw {found:?}")
+                }
+                Err(error) => assert!(self.scenario.1 == Phase::First && error.contains("UNKNOWN_TABLE"), "{error}"),
             }
-            Err(error) => assert!(self.scenario.1 == Phase::First && error.contains("UNKNOWN_TABLE"), "{error}"),
         }
     }
 
     /// The saved position is right too: another run changes nothing.
     #[track_caller]
     pub fn check_nothing_is_new(&self) {
-        if matches!(self.scenario.2, Mode::Append | Mode::Dedup) {
+        if self.scenario.2 == Mode::Append || self.scenario.has_versions() {
             self.call().exits(0);
             self.check_landed();
         }
     }
 
     fn readable(&self) -> &str {
-        if self.scenario.2 == Mode::Dedup { "events__current" } else { "events" }
+        if self.scenario.has_versions() { "events__current" } else { "events" }
+    }
+
+    fn is_spread(&self) -> bool {
+        self.server.nodes().len() > 1
+    }
+
+    fn has_view(&self) -> bool {
+        !(self.scenario.builds() || self.scenario.has_versions() || self.is_spread())
     }
 
     fn refill_view(&self) {
@@ -228,6 +254,10 @@ impl Deref for Drill {
     fn deref(&self) -> &Site {
         &self.feed
     }
+}
+
+fn spell_sum(rows: &[(u64, u64)]) -> String {
+    format!("{}|{}", rows.len(), rows.iter().map(|(_, serial)| serial).sum::<u64>())
 }
 
 fn spell(rows: &[(u64, u64)]) -> impl Iterator<Item = String> {

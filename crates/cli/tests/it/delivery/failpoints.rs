@@ -62,10 +62,13 @@ fn check(drill: &mut Drill, failpoint: Failpoint, route: Route) -> bool {
 }
 
 fn survives_a_kill_at_each_failpoint(scenario: Scenario) {
-    let mut drill = Drill::new(scenario);
-    for &failpoint in Failpoint::ALL {
-        if let Some(route) = route(failpoint, scenario) {
-            let was_hit = (0..ATTEMPTS).any(|_| check(&mut drill, failpoint, route));
+    check_failpoints(&mut Drill::new(scenario), Failpoint::ALL);
+}
+
+pub fn check_failpoints(drill: &mut Drill, failpoints: &[Failpoint]) {
+    for &failpoint in failpoints {
+        if let Some(route) = route(failpoint, drill.scenario) {
+            let was_hit = (0..ATTEMPTS).any(|_| check(drill, failpoint, route));
             assert!(was_hit, "{failpoint:?} was never hit; was the binary built with failpoints?");
         }
     }

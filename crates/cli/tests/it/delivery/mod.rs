@@ -1,11 +1,11 @@
 //! Whatever breaks during a load, and whenever: once a later run has finished, every row is there exactly once.
 
-mod drill;
-mod failpoints;
+pub mod drill;
+pub mod failpoints;
 mod native;
 mod network;
 mod outbox;
-mod random_kills;
+pub mod random_kills;
 mod server_crash;
 mod takeover;
 

@@ -11,18 +11,21 @@ use crate::support::{DEADLINE, seeded};
 const KILLS: usize = 13;
 
 fn survives_kills_at_random_moments(scenario: Scenario) {
-    let mut random = seeded(&format!("{scenario:?}"));
-    let mut drill = Drill::new(scenario);
+    check_random_kills(&mut Drill::new(scenario), KILLS);
+}
+
+pub fn check_random_kills(drill: &mut Drill, wanted: usize) {
+    let mut random = seeded(&format!("{:?}", drill.scenario));
     // Follows how long a run takes on this machine, at this time.
     let mut span = Duration::from_millis(400);
     let mut kills = 0;
-    while kills < KILLS {
+    while kills < wanted {
         drill.load(if random.u8(..3) == 0 { Twist::NewField } else { Twist::None });
-        let ended = with_reader(&drill, || {
+        let ended = with_reader(drill, || {
             loop {
-                let before = last_success(&drill);
+                let before = last_success(drill);
                 let (started, mut running) = (Instant::now(), drill.call().start());
-                let moment = if kills < KILLS { span.mul_f64(random.f64()) } else { DEADLINE };
+                let moment = if kills < wanted { span.mul_f64(random.f64()) } else { DEADLINE };
                 while started.elapsed() < moment && !running.has_ended() {
                     thread::sleep(Duration::from_millis(1));
                 }
@@ -32,7 +35,7 @@ fn survives_kills_at_random_moments(scenario: Scenario) {
                     return Some(ended);
                 }
                 (kills, span) = (kills + 1, span.mul_f64(1.2));
-                if last_success(&drill) != before {
+                if last_success(drill) != before {
                     return None;
                 }
             }

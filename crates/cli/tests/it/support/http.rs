@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::native::{self, Wire};
 use super::{DEADLINE, wait_until};
 
 type Headers = Vec<(String, String)>;
@@ -21,6 +22,8 @@ pub struct Request {
     pub body: Vec<u8>,
     /// How long its connection had been unused since an earlier reply; zero on a new one.
     pub connection_idle: Duration,
+    /// Set if it came by the native protocol, and goes on by that.
+    pub native: Option<Wire>,
 }
 
 pub struct Reply {
@@ -41,6 +44,9 @@ impl Request {
     }
 
     pub fn send(&self, port: u16) -> io::Result<Reply> {
+        if let Some(wire) = &self.native {
+            return wire.send();
+        }
         let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port))?;
         stream.set_read_timeout(Some(DEADLINE))?;
         // The old version of the protocol has no chunks, and ends the reply by closing.
@@ -75,9 +81,18 @@ impl Listener {
 
     /// `wrap` puts a layer, such as TLS, on each connection.
     pub fn start_on<S: Read + Write + Send + 'static>(
-        wrap: impl Fn(TcpStream) -> S + Send + 'static,
+        wrap: impl Fn(TcpStream) -> S + Send + Sync + 'static,
         answer: impl Fn(Request) -> Option<Reply> + Send + Sync + 'static,
     ) -> Self {
+        Self::serve(move |stream| converse(wrap(stream), &answer))
+    }
+
+    /// As [`Self::start`], in the native protocol, for requests that are meant for `server_port`.
+    pub fn start_native(server_port: u16, answer: impl Fn(Request) -> Option<Reply> + Send + Sync + 'static) -> Self {
+        Self::serve(move |stream| native::converse(stream, server_port, &answer))
+    }
+
+    fn serve(answer: impl Fn(TcpStream) -> io::Result<()> + Send + Sync + 'static) -> Self {
         let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
         let (connections, closed) = (Arc::<AtomicUsize>::default(), Arc::<AtomicBool>::default());
         let port = socket.local_addr().unwrap().port();
@@ -88,9 +103,8 @@ impl Listener {
                 let (answer, connections) = (answer.clone(), connections.clone());
                 connections.fetch_add(1, Ordering::SeqCst);
                 let _ = stream.set_nodelay(true);
-                let stream = wrap(stream);
                 thread::spawn(move || {
-                    let _ = converse(stream, &*answer);
+                    let _ = answer(stream);
                     connections.fetch_sub(1, Ordering::SeqCst);
                 });
             }
@@ -123,7 +137,9 @@ fn converse(stream: impl Read + Write, answer: &impl Fn(Request) -> Option<Reply
         let length = headers.iter().find(|(name, _)| name == "content-length");
         let mut body = vec![0; length.map_or(0, |(_, length)| length.parse().unwrap())];
         reader.read_exact(&mut body)?;
-        let Some(reply) = answer(Request { method, target, headers, body, connection_idle }) else { return Ok(()) };
+        let Some(reply) = answer(Request { method, target, headers, body, connection_idle, native: None }) else {
+            return Ok(());
+        };
         write_message(reader.get_mut(), &format!("HTTP/1.1 {} Reply", reply.status), &reply.headers, &reply.body)?;
         last_reply = Some(Instant::now());
     }

@@ -4,6 +4,7 @@ mod call;
 mod connector;
 mod feed;
 pub mod http;
+mod native;
 mod proxy;
 mod relay;
 mod serve;

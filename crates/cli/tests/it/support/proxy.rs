@@ -37,10 +37,10 @@ pub struct Held {
 pub struct Trap(Receiver<Held>);
 
 impl Proxy {
-    pub fn start(server_port: u16) -> Self {
+    pub fn start(server_port: u16, is_native: bool) -> Self {
         let rule: Arc<Mutex<Rule>> = Arc::new(Mutex::new(Box::new(|_| Treatment::Now(None))));
         let shared_rule = rule.clone();
-        let listener = Listener::start(move |request| {
+        let answer = move |request: Request| {
             let treatment = shared_rule.lock().unwrap()(&request);
             let fault = match treatment {
                 Treatment::Now(fault) => fault,
@@ -50,11 +50,13 @@ impl Proxy {
                 None => request.send(server_port).ok(),
                 Some(Fault::Refuse) => None,
                 Some(Fault::LoseReply) => request.send(server_port).ok().and(None),
+                Some(Fault::ExceptionHeader(code)) if is_native => Some(super::native::exception(code)),
                 Some(Fault::ExceptionHeader(code)) => {
                     Some(Reply::ok("X-ClickHouse-Exception-Code", &code.to_string(), ""))
                 }
             }
-        });
+        };
+        let listener = if is_native { Listener::start_native(server_port, answer) } else { Listener::start(answer) };
         Self { listener, rule }
     }
 

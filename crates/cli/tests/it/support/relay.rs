@@ -31,7 +31,11 @@ struct Shared {
 impl Relay {
     /// `server` is `host:port`.
     pub fn start(server: String, tls: Option<Arc<ServerConfig>>) -> Self {
-        let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+        Self::start_at(TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap(), server, tls)
+    }
+
+    /// On a socket whose port had to be known before the server's.
+    pub fn start_at(socket: TcpListener, server: String, tls: Option<Arc<ServerConfig>>) -> Self {
         let relay = Self { port: socket.local_addr().unwrap().port(), shared: Arc::default() };
         let shared = relay.shared.clone();
         thread::spawn(move || {
@@ -79,6 +83,14 @@ impl Relay {
     /// How many native inserts of rows have had their answer.
     pub fn acknowledged(&self) -> usize {
         self.shared.acknowledged.load(SeqCst)
+    }
+
+    /// Returns once its port takes no more connections.
+    pub fn stop(self) {
+        let port = self.port;
+        self.hang_up();
+        drop(self);
+        super::wait_until("the relay has stopped", || TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_err());
     }
 
     pub fn hang_up(&self) {

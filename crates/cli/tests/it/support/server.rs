@@ -1,5 +1,6 @@
 //! The embedded ClickHouse, as tests reach it: with no code of chferry's between them and its answers.
 
+use std::net::{Ipv4Addr, TcpListener};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use chferry_clickhouse::Address;
@@ -16,6 +17,8 @@ pub struct Server {
     user: String,
     password: String,
     place: Place,
+    /// The other shards, if it is the first of a cluster.
+    others: Vec<Server>,
 }
 
 enum Place {
@@ -23,6 +26,10 @@ enum Place {
     Embedded { engine: Box<Engine>, native: Relay, _folder: TempDir },
     /// Brought to loopback, where the rest of the harness looks for it.
     Elsewhere { http: Relay, native: Option<Relay> },
+}
+
+fn any_port() -> TcpListener {
+    TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap()
 }
 
 impl Server {
@@ -43,20 +50,69 @@ impl Server {
 
     /// One of its own, with the users and profiles of `xml`.
     pub fn with_users(xml: &str) -> Arc<Self> {
+        Arc::new(Self::embedded(xml, "", any_port()))
+    }
+
+    fn embedded(users: &str, config: &str, native: TcpListener) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let options = Options { extra_users_xml: xml.into(), ..Options::new(folder.path(), binary()) };
+        let options = Options::new(folder.path(), binary());
+        let options = Options { extra_users_xml: users.into(), extra_config_xml: config.into(), ..options };
         let engine = Box::new(Engine::attach(&options, &|_| {}).unwrap());
         let (user, password) = (engine.user().into(), engine.password().into());
-        let native = Relay::start(format!("127.0.0.1:{}", engine.tcp_port()), None);
-        Arc::new(Self { user, password, place: Place::Embedded { engine, native, _folder: folder } })
+        let native = Relay::start_at(native, format!("127.0.0.1:{}", engine.tcp_port()), None);
+        Self { user, password, place: Place::Embedded { engine, native, _folder: folder }, others: Vec::new() }
+    }
+
+    /// As [`Self::private_cluster`], and shared like [`Self::shared`].
+    pub fn cluster(shards: usize) -> Arc<Self> {
+        static SHARED: [Mutex<Weak<Server>>; 4] = [const { Mutex::new(Weak::new()) }; 4];
+        let mut shared = SHARED[shards].lock().unwrap_or_else(PoisonError::into_inner);
+        let server = shared.upgrade().unwrap_or_else(|| Self::private_cluster(shards));
+        *shared = Arc::downgrade(&server);
+        server
+    }
+
+    /// The first node of the cluster `shards`. The same nodes also make `reversed`, and as one shard, `replicas`. In
+    /// `broken`, the second shard is a port on which nothing answers.
+    pub fn private_cluster(shards: usize) -> Arc<Self> {
+        let sockets = Vec::from_iter((0..shards).map(|_| any_port()));
+        let ports = Vec::from_iter(sockets.iter().map(|socket| socket.local_addr().unwrap().port()));
+        let login = "<user>ferry</user><password>shared</password>";
+        let node = |port: &u16| format!("<replica><host>127.0.0.1</host><port>{port}</port>{login}</replica>");
+        let shard = |ports: &[u16]| format!("<shard>{}</shard>", String::from_iter(ports.iter().map(node)));
+        let closed = any_port().local_addr().unwrap().port();
+        let clusters = [
+            ("shards", ports.chunks(1).map(shard).collect()),
+            ("reversed", ports.chunks(1).rev().map(shard).collect()),
+            ("replicas", shard(&ports)),
+            ("broken", shard(&ports[..1]) + &shard(&[closed])),
+        ];
+        let clusters = String::from_iter(clusters.map(|(name, shards)| format!("<{name}>{shards}</{name}>")));
+        let users =
+            "<users><ferry><password>shared</password><default_database>default</default_database></ferry></users>";
+        let start = |socket| {
+            let node = Self::embedded(users, &format!("<remote_servers>{clusters}</remote_servers>"), socket);
+            Self { user: "ferry".into(), password: "shared".into(), ..node }
+        };
+        let mut nodes = Vec::from_iter(sockets.into_iter().map(start));
+        Arc::new(Self { others: nodes.split_off(1), ..nodes.remove(0) })
+    }
+
+    /// Itself, and the other shards of its cluster.
+    pub fn nodes(&self) -> Vec<&Self> {
+        [self].into_iter().chain(&self.others).collect()
     }
 
     fn elsewhere(url: &str) -> Arc<Self> {
         assert!(url.starts_with("http://"), "CHFERRY_TEST_CLICKHOUSE is an http:// URL");
         let Address { host, port, user, password, .. } = Address::parse(url).unwrap();
         let relay = |port: &str| Relay::start(format!("{host}:{port}"), None);
-        let mut server =
-            Self { user, password, place: Place::Elsewhere { http: relay(&port.to_string()), native: None } };
+        let mut server = Self {
+            user,
+            password,
+            place: Place::Elsewhere { http: relay(&port.to_string()), native: None },
+            others: Vec::new(),
+        };
         let native_port = server.query("default", "SELECT getServerPort('tcp_port')");
         if let Place::Elsewhere { native, .. } = &mut server.place {
             let port = std::env::var("CHFERRY_TEST_CLICKHOUSE_TCP_PORT").ok().or(native_port.ok());

@@ -16,6 +16,7 @@ pub struct Site {
     pub database: String,
     folder: TempDir,
     proxy: Option<Proxy>,
+    pub is_native: bool,
 }
 
 impl Site {
@@ -26,27 +27,31 @@ impl Site {
     pub fn on(server: Arc<Server>) -> Self {
         static SITES: AtomicU32 = AtomicU32::new(0);
         let database = format!("site_{}", SITES.fetch_add(1, Ordering::Relaxed));
-        server.query("default", &format!("CREATE DATABASE {database}")).unwrap();
-        Self { server, database, folder: tempfile::tempdir().unwrap(), proxy: None }
+        for node in server.nodes() {
+            node.query("default", &format!("CREATE DATABASE {database}")).unwrap();
+        }
+        let is_native = std::env::var_os("CHFERRY_TEST_NATIVE").is_some();
+        Self { server, database, folder: tempfile::tempdir().unwrap(), proxy: None, is_native }
     }
 
     /// Makes chferry, but not the test's own queries, go through a proxy.
     pub fn proxied(mut self) -> Self {
-        self.proxy = Some(Proxy::start(self.server.port()));
+        self.proxy = Some(Proxy::start(self.server_port(), self.is_native));
         self
+    }
+
+    fn server_port(&self) -> u16 {
+        if self.is_native { self.server.native_port() } else { self.server.port() }
     }
 
     pub fn proxy(&self) -> &Proxy {
         self.proxy.as_ref().expect("the site is proxied")
     }
 
-    /// `login` is `user:password`. `CHFERRY_TEST_NATIVE` picks that protocol, but the proxy speaks only HTTP.
+    /// `login` is `user:password`.
     pub fn url_as(&self, login: &str) -> String {
-        let (scheme, port) = match &self.proxy {
-            Some(proxy) => ("http", proxy.port()),
-            None if std::env::var_os("CHFERRY_TEST_NATIVE").is_some() => ("clickhouse", self.server.native_port()),
-            None => ("http", self.server.port()),
-        };
+        let scheme = if self.is_native { "clickhouse" } else { "http" };
+        let port = self.proxy.as_ref().map_or_else(|| self.server_port(), Proxy::port);
         format!("{scheme}://{login}@127.0.0.1:{port}/{}", self.database)
     }
 
@@ -156,6 +161,8 @@ impl Site {
 
 impl Drop for Site {
     fn drop(&mut self) {
-        let _ = self.server.query("default", &format!("DROP DATABASE {}", self.database));
+        for node in self.server.nodes() {
+            let _ = node.query("default", &format!("DROP DATABASE {}", self.database));
+        }
     }
 }

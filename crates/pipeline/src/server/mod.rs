@@ -1,5 +1,7 @@
 //! The destination, and requests to it that outlast passing trouble.
 
+mod tables;
+
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -7,9 +9,10 @@ use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 
-use chferry_clickhouse::sql::{list, literal, name};
-use chferry_clickhouse::{Address, Client, ServerError, TableDefinition, TableInfo, TableName, Verdict, Wait, code};
+use chferry_clickhouse::{Address, Client, ServerError, Verdict, Wait, code};
 use chferry_core::{Context, Error, Explain, Report, Result, Stop};
+
+use crate::cluster::Cluster;
 
 #[derive(Clone)]
 pub struct Destination {
@@ -21,8 +24,15 @@ pub struct Destination {
     pub revive: Option<Arc<dyn Fn() + Send + Sync>>,
 }
 
+/// Clones share their connections, and the count of their queries.
+#[derive(Clone)]
 pub(crate) struct Server {
+    /// On a cluster, that of the first shard.
     pub client: Client,
+    pub cluster: Option<Arc<Cluster>>,
+    /// Follows a table's name in a statement that the server must pass on to all nodes; else empty.
+    on_cluster: String,
+    has_replicas: bool,
     pub context: Context,
     revive: Option<Arc<dyn Fn() + Send + Sync>>,
     /// A sync that follows waits for as long as it takes.
@@ -31,8 +41,8 @@ pub(crate) struct Server {
     pub abandon: Stop,
     /// Blocks below this size may go through the server's queue.
     pub queues_below: u64,
-    query_prefix: OnceLock<String>,
-    queries: AtomicU64,
+    query_prefix: Arc<OnceLock<String>>,
+    queries: Arc<AtomicU64>,
 }
 
 /// Why one attempt failed: the server's errors may be retried, ours never are.
@@ -62,14 +72,44 @@ impl Server {
         }
         Ok(Self {
             client,
+            cluster: None,
+            on_cluster: String::new(),
+            has_replicas: false,
             context: context.clone(),
             revive: destination.revive.clone(),
             follows,
             abandon: Stop::default(),
             queues_below: 0,
-            query_prefix: OnceLock::new(),
-            queries: AtomicU64::new(0),
+            query_prefix: Arc::default(),
+            queries: Arc::default(),
         })
+    }
+
+    pub fn at_shard(&self, client: Client, has_replicas: bool) -> Self {
+        Self { client, has_replicas, ..self.clone() }
+    }
+
+    pub fn speaking_for(self, on_cluster: String) -> Self {
+        Self { on_cluster, ..self }
+    }
+
+    pub fn speaks_for_all(&self) -> bool {
+        !self.on_cluster.is_empty()
+    }
+
+    /// Each shard by itself, or the one server.
+    pub fn nodes(&self) -> &[Self] {
+        self.cluster.as_ref().map_or(std::slice::from_ref(self), |cluster| &cluster.shards)
+    }
+
+    /// The one that has the state.
+    pub fn first_shard(&self) -> &Self {
+        &self.nodes()[0]
+    }
+
+    /// For making a table that is not spread over the shards.
+    pub fn unspread(&self) -> Self {
+        Self { cluster: None, ..self.clone() }
     }
 
     /// Before 26.2 the queue does not deduplicate by default, or under materialized views, so it is not used.
@@ -163,68 +203,6 @@ impl Server {
         self.context.report(Report::Detail(sql));
         let id = self.query_id();
         self.persist(|| Ok(self.client.execute(sql, &id, wait)?))
-    }
-
-    /// Creates the database only if it is missing: a user may have rights on it but not the right to create it.
-    pub fn create(&self, table: &TableName, definition: &TableDefinition) -> Result<()> {
-        let sql = definition.create_sql(table);
-        self.context.report(Report::Detail(&sql));
-        self.persist(|| {
-            let mut created = self.client.execute(&sql, &self.query_id(), Wait::Briefly);
-            if created.as_ref().is_err_and(|error| error.code() == Some(code::UNKNOWN_DATABASE)) {
-                self.execute(&format!("CREATE DATABASE IF NOT EXISTS {}", name(&table.database)), Wait::Briefly)?;
-                created = self.client.execute(&sql, &self.query_id(), Wait::Briefly);
-            }
-            match created {
-                Err(error) if error.is_bad_statement() => Err(Error::usage(error.to_string())
-                    .with_hint("check --order-by, --partition-by, --ttl and --type; --dry-run prints the statement")
-                    .into()),
-                created => Ok(created?),
-            }
-        })
-    }
-
-    pub fn drop_table(&self, table: &TableName) -> Result<()> {
-        self.execute(&format!("DROP TABLE IF EXISTS {}", table.sql()), Wait::AsLongAsItTakes)
-    }
-
-    /// `from` must be a name that is never used again, which makes a repeat harmless.
-    pub fn rename(&self, from: &TableName, to: &TableName) -> Result<()> {
-        self.execute(&format!("RENAME TABLE IF EXISTS {} TO {}", from.sql(), to.sql()), Wait::Briefly)
-    }
-
-    /// Gives the number of rows that it removed.
-    pub fn delete_where(&self, table: &TableName, condition: &str) -> Result<u64> {
-        let rows = self.select_value(&format!("SELECT count() AS value FROM {} WHERE {condition}", table.sql()))?;
-        if rows > 0 {
-            self.execute(&format!("ALTER TABLE {} DELETE WHERE {condition}", table.sql()), Wait::AsLongAsItTakes)?;
-        }
-        Ok(rows)
-    }
-
-    /// Returns when no query whose id meets `condition` runs any more.
-    pub fn kill_queries(&self, condition: &str) -> Result<()> {
-        self.execute(&format!("KILL QUERY WHERE {condition} SYNC"), Wait::Briefly)
-    }
-
-    pub fn table(&self, table: &TableName) -> Result<Option<TableInfo>> {
-        Ok(self.tables(std::slice::from_ref(table))?.pop())
-    }
-
-    /// Those of `tables` that exist.
-    pub fn tables(&self, tables: &[TableName]) -> Result<Vec<TableInfo>> {
-        let mut sorted: Vec<_> = tables.iter().collect();
-        sorted.sort();
-        let mut found = Vec::new();
-        // In lots, since a statement's length is limited.
-        for lot in sorted.chunk_by(|a, b| a.database == b.database).flat_map(|database| database.chunks(500)) {
-            let names = list(lot.iter().map(|table| literal(&table.name)));
-            found.extend(self.select(&TableInfo::query(&format!(
-                "database = {} AND name IN ({names})",
-                literal(&lot[0].database)
-            )))?);
-        }
-        Ok(found)
     }
 }
 

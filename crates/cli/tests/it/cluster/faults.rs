@@ -1,0 +1,74 @@
+//! `kill -9` of chferry, or of a shard.
+
+use chferry_pipeline::failpoint::Failpoint;
+
+use super::feed;
+use crate::delivery::drill::Mode::*;
+use crate::delivery::drill::Phase::*;
+use crate::delivery::drill::{Drill, Scenario, Twist};
+use crate::delivery::failpoints::check_failpoints;
+use crate::delivery::random_kills::check_random_kills;
+use crate::support::Via::*;
+use crate::support::{Server, for_each, numbered, seeded};
+
+fn survives_kills_of_chferry(shards: usize, scenario: Scenario) {
+    use Failpoint::*;
+    let mut drill = Drill::on(Server::cluster(shards), scenario);
+    let few = [AfterInsert, Fenced, StagingResumed, StagingCopied, OutboxReplayed, AfterSwap];
+    check_failpoints(&mut drill, if is_thorough() { Failpoint::ALL } else { &few });
+    check_random_kills(&mut drill, if is_thorough() { 40 } else { 3 });
+}
+
+/// The run is paused so that the shard dies at a known step, and then races with its death.
+fn survives_the_death_of_a_shard(shards: usize, scenario: Scenario) {
+    let mut random = seeded(&format!("{scenario:?}"));
+    let mut drill = Drill::on(Server::private_cluster(shards), scenario);
+    let last_step = if scenario.builds() { (Failpoint::AfterSwap, 1) } else { (Failpoint::CommitOnDisk, 1) };
+    for (failpoint, nth) in [(Failpoint::BeforeInsert, 2), last_step].repeat(if is_thorough() { 6 } else { 1 }) {
+        drill.load(Twist::None);
+        let mut running = drill.call().paused_at(failpoint, nth).start();
+        running.wait_until_paused();
+        running.signal(libc::SIGCONT);
+        std::thread::sleep(std::time::Duration::from_micros(random.u64(..15_000)));
+        drill.server.nodes()[random.usize(..shards)].kill();
+        // The run may die too, before the shard is back.
+        if random.bool() {
+            running.signal(libc::SIGKILL);
+        }
+        drill.server.nodes().iter().for_each(|node| node.revive());
+        drill.check_never_half_built();
+        let ended = running.wait();
+        if ended.was_killed() { drill.finish() } else { drill.check_finished(&ended) }
+    }
+    drill.check_nothing_is_new();
+}
+
+fn is_thorough() -> bool {
+    std::env::var_os("CHFERRY_TEST_THOROUGH").is_some()
+}
+
+for_each!([survives_kills_of_chferry, survives_the_death_of_a_shard] {
+    overwrite: (3, Scenario(File, Later, Overwrite)),
+    append: (2, Scenario(File, Later, Append)),
+    first_dedup: (2, Scenario(File, First, Dedup)),
+    history: (3, Scenario(File, Later, History)),
+});
+
+#[test]
+fn a_writer_that_lost_its_lease_cannot_add_to_a_build_that_goes_on() {
+    let mut drill = Drill::on(Server::cluster(2), Scenario(File, Later, Overwrite));
+    drill.load(Twist::None);
+    let mut first = drill.call().paused_at(Failpoint::BeforeInsert, 9).start();
+    first.wait_until_paused();
+    drill.check_finished(&drill.call().env("CHFERRY_DATA_DIR", drill.path("other")).run());
+    first.signal(libc::SIGCONT);
+    first.wait().exited(1);
+    drill.check_landed();
+}
+
+#[test]
+fn a_shard_that_is_down_is_named_and_nothing_changes() {
+    let feed = feed(2).with(&numbered(0..3));
+    feed.sync("--cluster broken", 1).says("shard 2 of the cluster `broken`");
+    feed.check_tables_everywhere(&[]);
+}
