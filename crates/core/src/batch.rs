@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Change, Changes, Column, Schema, Unchanged};
+use crate::{Change, Changes, Column, DataType, Scalar, Schema, Unchanged};
 
 #[derive(Clone, Debug)]
 pub struct Batch {
@@ -19,6 +19,42 @@ pub struct Batch {
     /// In the order of their rows.
     pub unchanged: Vec<Unchanged>,
     pub rejects: Vec<Reject>,
+    pub annex: Box<Annex>,
+}
+
+/// What is known of each row besides its values. A column is `None` if no row has a value for it.
+#[derive(Clone, Debug, Default)]
+pub struct Annex {
+    /// The whole record as a JSON object, if the shape's rules ask for it.
+    pub records: Option<Column>,
+    /// When the source read it, in milliseconds since 1970.
+    pub extracted_at: Option<Column>,
+    /// The values that the source itself nulled or cut, as the items of a JSON array.
+    pub alterations: Option<Column>,
+}
+
+impl Annex {
+    const TEXT: DataType = DataType::not_null(Scalar::String);
+
+    pub fn columns(&self) -> [&Option<Column>; 3] {
+        [&self.records, &self.extracted_at, &self.alterations]
+    }
+
+    pub fn columns_mut(&mut self) -> [&mut Option<Column>; 3] {
+        [&mut self.records, &mut self.extracted_at, &mut self.alterations]
+    }
+
+    pub(crate) fn records_mut(&mut self) -> &mut Column {
+        self.records.get_or_insert_with(|| Column::new(Self::TEXT))
+    }
+
+    pub(crate) fn extracted_at_mut(&mut self) -> &mut Column {
+        self.extracted_at.get_or_insert_with(|| Column::new(DataType::nullable(Scalar::INT64)))
+    }
+
+    pub(crate) fn alterations_mut(&mut self) -> &mut Column {
+        self.alterations.get_or_insert_with(|| Column::new(Self::TEXT))
+    }
 }
 
 /// A record that could not be a row.
@@ -42,7 +78,7 @@ impl Batch {
         }
         let (before, after) = (self.rows, self.rows + later.rows);
         let pairs = self.columns.iter_mut().zip(&later.columns).chain([(&mut self.rescued, &later.rescued)]);
-        for (ours, theirs) in pairs {
+        for (ours, theirs) in pairs.chain(self.annex.columns_mut().into_iter().zip(later.annex.columns())) {
             if let Some(theirs) = theirs {
                 let ours = ours.get_or_insert_with(|| Column::new(theirs.data_type()));
                 ours.pad(before);
@@ -68,6 +104,9 @@ impl Batch {
             .iter()
             .map(|reject| size_of::<Reject>() + reject.reason.len() + reject.position.len() + reject.record.len());
         let changes = if self.changes == Changes::Unknown { 0 } else { self.rows * size_of::<Change>() };
-        cells.chain(rejects).sum::<usize>() + changes + self.rescued.as_ref().map_or(self.rows, Column::size)
+        let annex = self.annex.columns().into_iter().flatten().map(Column::size);
+        cells.chain(rejects).chain(annex).sum::<usize>()
+            + changes
+            + self.rescued.as_ref().map_or(self.rows, Column::size)
     }
 }

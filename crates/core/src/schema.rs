@@ -25,6 +25,23 @@ pub struct Field {
     pub evidence: Evidence,
     /// The text that fits, if its column does not take all.
     pub domain: Option<Domain>,
+    /// Only a [`Palette`](crate::Palette) heeds it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nuance: Option<Nuance>,
+}
+
+/// What a source declares of a field beyond its type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Nuance {
+    /// Declared, but with no type.
+    Untyped,
+    /// Its values have one of several types.
+    Union,
+    /// A date and time with no zone.
+    Zoneless,
+    /// Declared as a number, with a remark that it is whole.
+    WholeNumber,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,7 +65,7 @@ pub enum Role {
 impl Field {
     pub fn new(name: impl Into<String>, data_type: DataType) -> Self {
         let (name, evidence) = (name.into(), Evidence::default());
-        Self { name, data_type, role: Role::Value, chosen: false, evidence, domain: None }
+        Self { name, data_type, role: Role::Value, chosen: false, evidence, domain: None, nuance: None }
     }
 
     /// One field for each name, in the order of first mention, with a type that holds all those given for it.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::value::TimeRange;
-use crate::{DataType, Evidence, Field, Result, Scalar, Schema, limits};
+use crate::{DataType, Evidence, Field, Palette, Result, Scalar, Schema, limits};
 
 /// Shared by the pipeline, which sets it up, and by the [`Rows`](crate::Rows) that decode into it on any thread.
 #[derive(Debug)]
@@ -21,12 +21,22 @@ pub struct ShapeRules {
     pub objects: Objects,
     /// As [`Stream::implicit_arrays`](crate::source::Stream::implicit_arrays).
     pub implicit_arrays: bool,
+    /// The only types that columns may have.
+    pub palette: Option<&'static Palette>,
+    /// Each row's whole record goes into the batch's [`Annex`](crate::Annex).
+    pub keeps_records: bool,
+    /// A field that the schema lacks is passed over. It is still in the kept record.
+    pub is_closed: bool,
 }
 
 impl ShapeRules {
     /// As discovery has them.
     pub fn inferring() -> Self {
         Self { widens: true, time_range: TimeRange::From1To9999, ..Self::default() }
+    }
+
+    fn narrow(&self, data_type: DataType) -> DataType {
+        self.palette.map_or(data_type, |palette| palette.narrow(data_type))
     }
 }
 
@@ -87,13 +97,14 @@ impl Shape {
     pub fn declare(&self, name: &str, data_type: DataType) -> Result<()> {
         let state = &mut *self.0.lock();
         let mut schema = Schema::clone(&state.schema);
-        let data_type = DataType { nullable: true, ..data_type };
+        let data_type = state.rules.narrow(DataType { nullable: true, ..data_type });
         match schema.position(name).map(|index| &mut schema.fields[index]) {
             Some(field) if field.data_type.is_known() => return Ok(()),
             // A column of the sort key was planned without nulls.
             Some(field) => {
                 field.data_type = DataType { nullable: field.data_type.nullable || data_type.array, ..data_type }
             }
+            None if state.rules.is_closed => return Ok(()),
             None if state.evidence.len() == limits::FIELDS => return Err(limits::too_many_fields()),
             None => {
                 schema.fields.push(Field::new(name, data_type));
@@ -138,6 +149,13 @@ impl Shape {
         state.schema = Arc::new(schema);
     }
 
+    /// No field is added from now on.
+    pub fn close(&self) {
+        let mut state = self.0.lock();
+        state.rules.is_closed = true;
+        state.schema = Arc::new(Schema::clone(&state.schema));
+    }
+
     pub(crate) fn snapshot(&self) -> (Arc<Schema>, ShapeRules) {
         let state = self.0.lock();
         (state.schema.clone(), state.rules)
@@ -162,14 +180,14 @@ impl Shape {
                 } else if finding.has_values {
                     given.push(index);
                 }
-            } else if finding.evidence.is_seen() {
+            } else if finding.evidence.is_seen() && !state.rules.is_closed {
                 let fields = &mut changed.get_or_insert_with(|| Schema::clone(used)).fields;
                 if fields.len() == limits::FIELDS {
                     return Err(limits::too_many_fields());
                 }
                 fields.push(Field::new(
                     finding.name,
-                    finding.evidence.widen(DataType::UNKNOWN, state.rules.implicit_arrays),
+                    state.rules.narrow(finding.evidence.widen(DataType::UNKNOWN, state.rules.implicit_arrays)),
                 ));
                 state.evidence.push(finding.evidence);
                 state.has_values.push(false);
@@ -186,7 +204,7 @@ impl Shape {
 
 /// Never `current` itself: text holds everything, so decoding again always ends.
 fn wider_type(evidence: Evidence, current: DataType, rules: ShapeRules) -> DataType {
-    let wider = evidence.widen(current, rules.implicit_arrays);
+    let wider = rules.narrow(evidence.widen(current, rules.implicit_arrays));
     if rules.implicit_arrays && wider.array && !current.array && current.scalar.width().is_some() {
         // The elements may well fit the declared type. If not, the next decoding widens that.
         DataType::array_of(current.scalar)

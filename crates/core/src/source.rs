@@ -104,6 +104,8 @@ pub struct Stream {
     /// Whether a second read would give the same records again. False for standard input.
     pub repeatable: bool,
     pub updates: Updates,
+    /// Although it has no log, its batches say in which order their rows count, and it may truncate.
+    pub has_own_order: bool,
     /// Any field can hold several values, and one value means an array of one. So a column that meets both becomes
     /// an array, not text.
     pub implicit_arrays: bool,

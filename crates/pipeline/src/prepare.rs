@@ -32,6 +32,11 @@ pub(crate) fn prepare(
         plan.existing.iter().chain(&plan.rejects).try_for_each(|table| server.even_out(&table.name))?;
         plan.warnings.iter().for_each(|warning| server.context.report(Report::Warning(warning)));
         plan.rejects.iter().try_for_each(|rejects| table::restore_window(server, rejects))?;
+        table::take_over(writer, plan)?;
+        if let Some(staging) = plan.absorbs.as_ref().filter(|staging| !table::is_replacing(&staging.definition)) {
+            undo(writer, staging, state)?;
+        }
+        table::remodel(writer, plan, spec.permits())?;
         match (&plan.action, recovered.builds.remove(&plan.name)) {
             (Action::Build(build), Some(staging)) if build.resumes.is_some() => {
                 resume_build(writer, plan, &staging, state)?
@@ -116,11 +121,12 @@ pub(crate) fn plan_tables(
 
 /// A run that fails or is killed prints no summary, so the next one speaks for it.
 fn untold_misfits(plan: &TablePlan) -> Option<String> {
+    let rescued = plan.shaping.design().rescues_into();
     let (table, rejects) = (&plan.name, plan.name.with_suffix(Companion::Rejects.suffix()));
     plan.lanes
         .iter()
         .any(|lane| lane.record.has_untold_misfits)
-        .then(|| format!("a run that did not finish left values in `__rescued` of {table}, or records in {rejects}"))
+        .then(|| format!("a run that did not finish left values in `{rescued}` of {table}, or records in {rejects}"))
 }
 
 /// Cuts an interrupted build back to its checkpoint. In a dedup table a merge may have eaten the row before, so there
@@ -154,8 +160,14 @@ fn mend_live_table(server: &Server, plan: &TablePlan) -> Result<()> {
 
 /// Rows that arrive now must outrank those that any sync has put in a live table.
 fn continue_versions(writer: &Writer, plans: &mut [TablePlan]) -> Result<()> {
-    let mut live =
-        plans.iter_mut().filter(|plan| plan.mode.has_versions() && matches!(plan.action, Action::Live)).peekable();
+    let mut live = plans
+        .iter_mut()
+        .filter(|plan| {
+            plan.mode.has_versions()
+                && matches!(plan.action, Action::Live)
+                && has_system_column(&plan.definition, table::VERSION)
+        })
+        .peekable();
     let floors = if live.peek().is_some() { writer.store.version_floors(&writer.server)? } else { return Ok(()) };
     for plan in live {
         let floor = match floors.get(&plan.name) {

@@ -113,6 +113,7 @@ fn preview_table(server: &Server, store: &Store, mut plan: TablePlan) -> Result<
     for field in plan.fields.iter_mut().filter(|field| !field.data_type.is_known()) {
         let sample = sampled.iter().find(|sample| sample.name == field.name);
         if let Some(sample) = sample.and_then(|sample| plan.shaping.declared_type(sample.data_type)) {
+            let sample = plan.shaping.design().palette.map_or(sample, |palette| palette.narrow(sample));
             field.data_type = chferry_core::DataType { nullable: field.data_type.nullable, ..sample };
         }
     }
@@ -129,6 +130,7 @@ fn preview_table(server: &Server, store: &Store, mut plan: TablePlan) -> Result<
         Action::Build(build) => {
             plan.definition.comment = build.mark.comment();
             let fields = plan.fields.clone();
+            plan.settle_engine();
             choose_sort_key(&mut plan, &fields, None);
             let action = if plan.existing.is_some() { "build it anew and swap it in" } else { "create it" };
             let alone = || vec![server.create_sql(&plan.name, &plan.definition)];
@@ -137,6 +139,7 @@ fn preview_table(server: &Server, store: &Store, mut plan: TablePlan) -> Result<
         Action::Live if plan.lanes.iter().all(|lane| lane.extent == Extent::New) => ("add what is new", alter(&plan)),
         Action::Live => ("add everything", alter(&plan)),
     };
+    ddl.splice(..0, std::mem::take(&mut plan.takeover));
     if plan.mode.has_versions() && !ddl.is_empty() {
         ddl.push(current_view_sql(server, &plan.name, &plan.definition));
     }

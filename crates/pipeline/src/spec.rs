@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use chferry_core::Objects;
 
+use crate::Layout;
+
 const MODE: &str = "What to sync";
 const SHAPE: &str = "Shape of the tables (each takes a STREAM: prefix)";
 const PERMIT: &str = "Permissions";
@@ -63,6 +65,24 @@ pub struct SyncSpec {
     /// The caller keeps the options itself, so one that is left out has been withdrawn, and is not remembered.
     #[arg(skip)]
     pub is_whole: bool,
+
+    /// For the Airbyte destination: one for each stream.
+    #[arg(skip)]
+    pub orders: Vec<Order>,
+}
+
+/// What a platform that keeps the positions itself asks for one stream.
+#[derive(Clone, Debug, Serialize)]
+pub struct Order {
+    /// The stream's label.
+    pub stream: String,
+    pub mode: Mode,
+    /// Once the stream is complete, the rows of other generations go.
+    pub replaces: bool,
+    pub generation: u64,
+    /// Another job can go on with this generation's build.
+    #[serde(skip)]
+    pub job: u64,
 }
 
 /// With the source's address, what tells one sync from another.
@@ -90,6 +110,9 @@ pub struct Choices {
     #[arg(long = "skip-stream", value_name = "PATTERN", help_heading = MODE)]
     pub skip_streams: Vec<String>,
 
+    /// Whose names, types and system columns the tables get [default: plain]
+    #[arg(long, help_heading = MODE)]
+    pub layout: Option<Layout>,
     /// What becomes of objects: JSON text, ClickHouse's JSON type, or a column per member [default: string]
     #[arg(long, value_name = "string|json|flatten", value_parser = parse_objects, help_heading = MODE)]
     pub objects: Option<Objects>,
@@ -159,6 +182,7 @@ impl Choices {
             |list: fn(&Self) -> &Vec<String>| list(if list(self).is_empty() { remembered } else { self }).clone();
         Self {
             mode: self.mode.or(remembered.mode),
+            layout: self.layout.or(remembered.layout),
             objects: self.objects.or(remembered.objects),
             cluster: self.cluster.clone().or_else(|| remembered.cluster.clone()),
             streams: pick(|choices| &choices.streams),

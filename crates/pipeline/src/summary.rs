@@ -26,6 +26,11 @@ pub struct StreamSummary {
     pub rows: u64,
     /// Values, not rows.
     pub rescued: u64,
+    /// The column that has their originals.
+    pub rescued_in: &'static str,
+    /// SQL that picks the rows with such values, if the layout marks them.
+    #[serde(skip)]
+    pub rescued_where: Option<&'static str>,
     pub rejected: u64,
     /// False if a signal ended the first load of a following sync; the next run goes on with it.
     pub published: bool,

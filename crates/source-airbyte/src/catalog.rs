@@ -1,7 +1,7 @@
 //! A connector's catalog: its streams as ours, and ours as the catalog that `read` takes.
 
 use chferry_core::source::Stream;
-use chferry_core::{DataType, Error, Field, Result, Scalar};
+use chferry_core::{DataType, Error, Field, Nuance, Result, Scalar};
 use serde_json::{Value, json};
 
 use crate::spec::{alternatives, items, properties, type_names};
@@ -53,14 +53,11 @@ impl Entry {
 
     pub fn stream(&self) -> Stream {
         let schema = &self.0["json_schema"];
-        let mut fields: Vec<_> = properties(schema).map(|(name, field)| Field::new(name, data_type(field))).collect();
+        let mut fields: Vec<_> = properties(schema).map(|(name, field)| declared_field(name, field)).collect();
         for path in self.key_and_cursor_paths() {
             let name = path.join(".");
             if fields.iter().all(|field| field.name != name) {
-                fields.push(Field::new(
-                    name,
-                    data_type(path.iter().fold(schema, |parent, key| &parent["properties"][key])),
-                ));
+                fields.push(declared_field(&name, path.iter().fold(schema, |parent, key| &parent["properties"][key])));
             }
         }
         Stream {
@@ -145,17 +142,37 @@ enum Kind {
     Simple(Scalar),
     ArrayOf(Scalar),
     Object,
-    /// Unions, and arrays of what is not simple.
+    /// An array of what is not simple.
     Json,
+    Union,
 }
 
-fn data_type(schema: &Value) -> DataType {
-    match kind(schema) {
+fn declared_field(name: &str, schema: &Value) -> Field {
+    let kind = kind(schema);
+    let is_zoneless = |schema: &Value| {
+        schema["airbyte_type"] == "timestamp_without_timezone"
+            || schema["$ref"].as_str().is_some_and(|name| name.ends_with("/TimestampWithoutTimezone"))
+    };
+    let mut forms = std::iter::once(schema).chain(alternatives(schema));
+    let nuance = match kind {
+        None => Some(Nuance::Untyped),
+        Some(Kind::Union) => Some(Nuance::Union),
+        Some(Kind::Simple(Scalar::TIMESTAMP)) if forms.any(is_zoneless) => Some(Nuance::Zoneless),
+        Some(Kind::Simple(Scalar::INT64)) if forms.any(|form| type_names(form).contains(&"number")) => {
+            Some(Nuance::WholeNumber)
+        }
+        _ => None,
+    };
+    Field { nuance, ..Field::new(name, data_type(kind)) }
+}
+
+fn data_type(kind: Option<Kind>) -> DataType {
+    match kind {
         None => DataType::UNKNOWN,
         Some(Kind::Simple(scalar)) => DataType::nullable(scalar),
         Some(Kind::ArrayOf(scalar)) => DataType::array_of(scalar),
         Some(Kind::Object) => DataType::nullable(Scalar::Json),
-        Some(Kind::Json) => DataType::nullable(Scalar::String),
+        Some(Kind::Json | Kind::Union) => DataType::nullable(Scalar::String),
     }
 }
 
@@ -170,7 +187,7 @@ fn kind(schema: &Value) -> Option<Kind> {
 }
 
 fn one_of(kinds: impl Iterator<Item = Kind>) -> Option<Kind> {
-    kinds.reduce(|one, other| if one == other { one } else { Kind::Json })
+    kinds.reduce(|one, other| if one == other { one } else { Kind::Union })
 }
 
 fn named_kind(name: &str, schema: &Value) -> Option<Kind> {

@@ -13,9 +13,10 @@ const QUERIES: usize = 3;
 
 /// These explain exit status 3, so they are shown even with `--quiet` and `--json`.
 pub fn warnings(summary: &Summary) -> Vec<String> {
+    let column = summary.streams.first().map_or("", |stream| stream.rescued_in);
     let counts = [
-        (summary.rescued, "value", "did not fit the column's type, and went to __rescued"),
-        (summary.rejected, "record", "could not be read as a row, and went to a __rejects table"),
+        (summary.rescued, "value", format!("did not fit the column's type, and went to {column}")),
+        (summary.rejected, "record", "could not be read as a row, and went to a __rejects table".into()),
     ];
     let counts = counts.into_iter().filter(|(count, ..)| *count > 0);
     counts
@@ -69,8 +70,8 @@ fn suggestions(streams: &[&StreamSummary], queries: &Queries) -> String {
     let mut words =
         section("Try next", |stream| Some(format!("SELECT * FROM {} LIMIT 10", stream.read_from.as_ref()?)));
     words += &section("See the rescued values", |stream| {
-        (stream.rescued > 0 && stream.published)
-            .then(|| format!("SELECT * FROM {} WHERE notEmpty(__rescued) LIMIT 10", stream.table))
+        let condition = stream.rescued_where.filter(|_| stream.rescued > 0 && stream.published)?;
+        Some(format!("SELECT * FROM {} WHERE {condition} LIMIT 10", stream.table))
     });
     words += &section("See the rejected records", |stream| {
         let table = stream.rejects_table.as_ref()?;

@@ -20,6 +20,7 @@ mod follow;
 mod foreign_tables;
 mod grants;
 mod keys;
+mod layouts;
 mod names;
 mod objects;
 mod overwrite;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::from_json::{write_array, write_value};
 use super::{FieldId, Rows};
-use crate::json::{Invalid, Scanner, unescape};
-use crate::{Objects, Role};
+use crate::json::{Invalid, Scanner, unescape, write_quoted};
+use crate::{Objects, Role, Scalar};
 
 /// Objects below this depth stay JSON text.
 const FLATTEN_DEPTH: usize = 16;
@@ -21,6 +21,15 @@ pub struct Converter {
 }
 
 type Rewrite = dyn Fn(&[u8], &mut Vec<u8>) -> bool + Send + Sync;
+
+impl Converter {
+    /// Makes a text column take a string as JSON spells it, like any other value.
+    pub(super) fn keeping_quotes() -> Self {
+        let rewrite =
+            |value: &[u8], out: &mut Vec<u8>| value.starts_with(b"\"").then(|| write_quoted(value, out)).is_some();
+        Self { converts: Converts::Always, rewrite: Arc::new(rewrite) }
+    }
+}
 
 /// Which values a [`Converter`] must see.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,7 +59,7 @@ impl Rows {
         let first = scanner.peek();
         let slot = &self.slots[index];
         let flattens = self.rules.objects == Objects::Flatten
-            && slot.role != Role::Excluded
+            && self.schema.fields.get(index).is_none_or(|field| field.role != Role::Excluded)
             && !slot.chosen
             && slot.converter.is_none();
         if first == Some(b'{') && flattens && depth < FLATTEN_DEPTH && scanner.clone().open_object()? {
@@ -123,6 +132,9 @@ impl Rows {
                 let fits = write_value(slot, &mut scanner, scratch)?;
                 slot.column.offsets.push(slot.column.elements() + 1);
                 Ok(fits)
+            }
+            (false, _) if self.rules.palette.is_some() && slot.scalar() == Scalar::String => {
+                write_value(slot, &mut scanner, scratch)
             }
             // In a table that cannot widen, brackets around one value or none are only a spelling.
             (false, Some(b'[')) if implicit => {

@@ -1,5 +1,6 @@
 //! Records into columns: the one place where a value is fitted, rescued or rejected, for every source.
 
+mod annex;
 mod dialect;
 mod from_json;
 mod misfits;
@@ -13,8 +14,8 @@ use std::sync::Arc;
 use crate::parallel::Turn;
 use crate::shape::Finding;
 use crate::{
-    Batch, Change, Changes, Column, DataType, Evidence, Field, Objects, Reject, Result, Role, Scalar, Schema, Shape,
-    ShapeRules, Unchanged, limits,
+    Annex, Batch, Change, Changes, Column, DataType, Evidence, Field, Objects, Reject, Result, Role, Scalar, Schema,
+    Shape, ShapeRules, Unchanged, limits,
 };
 pub use dialect::{Converter, Converts};
 pub use rejects::Record;
@@ -47,11 +48,14 @@ pub struct Rows {
     changes: Vec<Change>,
     unchanged: Vec<Unchanged>,
     rejects: Vec<Reject>,
+    annex: Annex,
     scratch: Vec<u8>,
     converters: HashMap<String, Converter>,
     converted: Vec<u8>,
     /// No rule or converter needs the steps in `dialect`.
     is_plain: bool,
+    /// Whether any field is excluded.
+    excludes: bool,
     /// Of flattened objects.
     excluded_members: Vec<String>,
 }
@@ -96,10 +100,12 @@ impl Rows {
             changes: Vec::new(),
             unchanged: Vec::new(),
             rejects: Vec::new(),
+            annex: Annex::default(),
             scratch: Vec::new(),
             converters: HashMap::new(),
             converted: Vec::new(),
             is_plain: true,
+            excludes: false,
             excluded_members: Vec::new(),
         };
         rows.begin();
@@ -141,6 +147,8 @@ impl Rows {
             self.max_rows = FULL_BYTES / blank_row.max(64);
             self.slots.iter_mut().for_each(|slot| slot.set_converter(self.converters.get(&slot.name)));
             self.is_plain = self.converters.is_empty() && !rules.implicit_arrays && rules.objects != Objects::Flatten;
+            self.is_plain &= !self.slots.iter().any(|slot| slot.keeps_quotes);
+            self.excludes = schema.fields.iter().any(|field| field.role == Role::Excluded);
             let excluded = schema.fields.iter().filter(|field| field.role == Role::Excluded);
             let members = excluded.filter(|field| rules.objects == Objects::Flatten && field.name.contains('.'));
             self.excluded_members = members.map(|field| field.name.clone()).collect();
@@ -151,6 +159,7 @@ impl Rows {
             (slot.evidence, slot.misfit, slot.absent_rows) = (Evidence::default(), false, 0);
         }
         self.rescued.truncate(0, 0);
+        self.annex.columns_mut().into_iter().flatten().for_each(|column| column.truncate(0, 0));
         (self.rows, self.rescued_values, self.row) = (0, 0, RowNotes::default());
         self.deleted.clear();
         self.changes.clear();
@@ -181,6 +190,9 @@ impl Rows {
             self.by_name.insert(name.into(), self.slots.len());
             let mut slot = Slot::new(&Field::new(name, DataType::UNKNOWN), self.slots.len(), self.rules);
             slot.set_converter(self.converters.get(name));
+            if self.rules.is_closed {
+                slot.role = Role::Excluded;
+            }
             self.slots.push(slot);
             self.max_rows = self.max_rows.min(FULL_BYTES / self.slots.len());
         }
@@ -189,6 +201,11 @@ impl Rows {
 
     pub fn data_type(&self, field: FieldId) -> DataType {
         self.slots[field.0].column.data_type
+    }
+
+    /// Whether no column is an array, so that a source's arrays are wanted as JSON text.
+    pub fn wants_arrays_as_json(&self) -> bool {
+        self.rules.palette.is_some()
     }
 
     /// Pushes a cell of a format without types, in UTF-8. `plain` is the same value as JSON or ISO 8601 spells it
@@ -246,9 +263,12 @@ impl Rows {
         {
             self.rows += 1;
         } else if let Some(reason) = self.row.refusal.take() {
-            self.reject(reason, position(), record);
+            return self.reject(reason, position(), record);
         } else {
             self.end_notable_row();
+        }
+        if self.rules.keeps_records {
+            self.keep_record(record);
         }
     }
 
@@ -285,6 +305,7 @@ impl Rows {
         };
         let slots = &mut self.slots[..self.schema.fields.len()];
         let columns = slots.iter_mut().map(|slot| finish(&mut slot.column).filter(|_| slot.role != Role::Excluded));
+        let [records, extracted_at, alterations] = self.annex.columns_mut().map(|column| finish(column.as_mut()?));
         Ok(Settled::Batch(Batch {
             schema: self.schema.clone(),
             rows,
@@ -295,6 +316,7 @@ impl Rows {
             changes: if self.changes.is_empty() { Changes::Unknown } else { Changes::PerRow(self.changes.clone()) },
             unchanged: std::mem::take(&mut self.unchanged),
             rejects: std::mem::take(&mut self.rejects),
+            annex: Box::new(Annex { records, extracted_at, alterations }),
         }))
     }
 

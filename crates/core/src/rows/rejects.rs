@@ -32,11 +32,10 @@ impl Rows {
     }
 
     /// `None` if fields are excluded and cannot be told apart in this record.
-    fn without_excluded(&self, record: Record<'_>) -> Option<Vec<u8>> {
-        let excludes = self.schema.fields.iter().any(|field| field.role == Role::Excluded);
+    pub(super) fn without_excluded(&self, record: Record<'_>) -> Option<Vec<u8>> {
         let mut members = Vec::new();
         match record {
-            Record::Json(text) | Record::Text(text) | Record::Cells(text, _) if !excludes => {
+            Record::Json(text) | Record::Text(text) | Record::Cells(text, _) if !self.excludes => {
                 return Some(text.to_vec());
             }
             Record::Text(_) | Record::Withheld => return None,
@@ -74,6 +73,9 @@ impl Rows {
     }
 
     fn is_excluded(&self, name: &[u8]) -> bool {
-        self.by_name.get(name).is_some_and(|index| self.slots[*index].role == Role::Excluded)
+        self.by_name
+            .get(name)
+            .and_then(|index| self.schema.fields.get(*index))
+            .is_some_and(|field| field.role == Role::Excluded)
     }
 }

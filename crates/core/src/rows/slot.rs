@@ -3,7 +3,7 @@
 use super::{Converter, Converts};
 use crate::json::{fits_json_type, write_quoted};
 use crate::value::{Domain, Moment, Number, TimeRange, parse_bool, parse_non_finite, parse_uuid};
-use crate::{Column, Evidence, Field, Role, Scalar, ShapeRules, write_string};
+use crate::{Column, Evidence, Field, Nuance, Palette, Role, Scalar, ShapeRules, write_string};
 
 pub(super) struct Slot {
     pub name: String,
@@ -19,6 +19,9 @@ pub(super) struct Slot {
     pub widens: bool,
     pub time_range: TimeRange,
     pub chosen: bool,
+    /// A palette's column takes a time or a fraction that has more digits than it holds.
+    pub rounds: bool,
+    pub keeps_quotes: bool,
     pub domain: Option<Domain>,
     pub converter: Option<Converter>,
     /// The plain decoder cannot be trusted with even a scalar.
@@ -46,6 +49,10 @@ impl Slot {
             widens: !field.data_type.is_known() || (rules.widens && !field.chosen),
             time_range: rules.time_range,
             chosen: field.chosen,
+            rounds: rules.palette.is_some() && !field.chosen,
+            keeps_quotes: field.nuance == Some(Nuance::Union)
+                && field.data_type.scalar == Scalar::String
+                && rules.palette.is_some_and(|palette| palette.quotes_unions),
             domain: field.domain.clone(),
             converter: None,
             needs_dialect: rules.implicit_arrays && field.data_type.array,
@@ -57,6 +64,9 @@ impl Slot {
     pub fn set_converter(&mut self, converter: Option<&Converter>) {
         let is_text = self.scalar() == Scalar::String;
         self.converter = converter.filter(|converter| !is_text || converter.converts == Converts::Always).cloned();
+        if self.keeps_quotes {
+            self.converter.get_or_insert_with(Converter::keeping_quotes);
+        }
         // A chosen type takes more than it should here, such as a number for seconds.
         self.needs_dialect |=
             self.converter.as_ref().is_some_and(|converter| converter.converts != Converts::Misfits || self.chosen);
@@ -121,7 +131,7 @@ impl Slot {
             }
             Scalar::Float64 => {
                 self.evidence.note_extent(number);
-                self.write(number.to_f64().map(f64::to_le_bytes))
+                self.write(number.to_f64().map(f64::to_le_bytes)) || self.write_rounded(number)
             }
             _ => self.write_number_as_other(number),
         }
@@ -135,7 +145,9 @@ impl Slot {
                 self.evidence.note_integer(number);
                 self.write_low_bytes(number.to_int(bytes, signed))
             }
-            Scalar::Decimal { precision, scale } => self.write_low_bytes(number.to_decimal(precision, scale)),
+            Scalar::Decimal { precision, scale } => {
+                self.write_low_bytes(number.to_decimal(precision, scale)) || self.write_rounded(number)
+            }
             Scalar::Float32 => self.write(number.to_f32().map(f32::to_le_bytes)),
             Scalar::Bool if self.chosen => {
                 self.write(number.to_i64().filter(|n| matches!(n, 0 | 1)).map(|n| [n as u8]))
@@ -148,6 +160,16 @@ impl Slot {
                 })
             }
             _ => false,
+        }
+    }
+
+    #[cold]
+    fn write_rounded(&mut self, number: &Number<'_>) -> bool {
+        match self.scalar() {
+            // A whole number may be an id, which rounding would make another's.
+            _ if !self.rounds || number.is_integer() => false,
+            Scalar::Decimal { precision, scale } => self.write_low_bytes(number.rounded_to_decimal(precision, scale)),
+            _ => self.write(number.rounded_to_f64().map(f64::to_le_bytes)),
         }
     }
 
@@ -178,7 +200,10 @@ impl Slot {
     }
 
     #[inline(always)]
-    pub fn write_moment(&mut self, moment: Moment) -> bool {
+    pub fn write_moment(&mut self, mut moment: Moment) -> bool {
+        if self.rounds && self.scalar() == Palette::TIMESTAMP {
+            moment.nanos -= moment.nanos % 1_000_000;
+        }
         self.evidence.note_moment(moment);
         let ticks = moment.ticks(self.scalar(), self.time_range).map(i64::to_le_bytes);
         match self.scalar() {

@@ -67,6 +67,11 @@ impl<'a> Number<'a> {
         self.integer
     }
 
+    /// Whether it has no fraction, however it was written.
+    pub fn is_whole(&self) -> bool {
+        self.significant().1 >= 0
+    }
+
     /// Upper bounds for the digits before and after the point.
     #[inline(always)]
     pub(crate) fn extent(&self) -> (u8, u8) {
@@ -99,6 +104,27 @@ impl<'a> Number<'a> {
         (digits <= precision.into()).then(|| twos_complement(magnitude, self.negative))
     }
 
+    /// As [`Self::to_decimal`], with the digits past `scale` rounded half away from zero. `precision` is at most 38.
+    pub(crate) fn rounded_to_decimal(self, precision: u8, scale: u8) -> Option<[u8; 32]> {
+        let (count, power) = self.significant();
+        let kept = count as i64 + power + i64::from(scale);
+        if kept > precision.into() {
+            return None;
+        }
+        let mut digits = self.significant_digits().chain(std::iter::repeat(0)).map(u128::from);
+        let whole = digits
+            .by_ref()
+            .take(kept.max(0) as usize)
+            .try_fold(0u128, |sum, digit| sum.checked_mul(10)?.checked_add(digit))?;
+        let value = whole + u128::from(kept >= 0 && digits.next()? >= 5);
+        (value < 10u128.checked_pow(precision.into())?)
+            .then(|| twos_complement([value as u64, (value >> 64) as u64, 0, 0], self.negative))
+    }
+
+    pub(crate) fn rounded_to_f64(self) -> Option<f64> {
+        fast_float2::parse(self.text).ok().filter(|value: &f64| value.is_finite())
+    }
+
     /// The nearest double, if printing it gives this number back.
     #[inline(always)]
     pub fn to_f64(&self) -> Option<f64> {
@@ -115,7 +141,7 @@ impl<'a> Number<'a> {
     }
 
     fn long_to_f64(&self) -> Option<f64> {
-        let value: f64 = fast_float2::parse(self.text).ok().filter(|value: &f64| value.is_finite())?;
+        let value = self.rounded_to_f64()?;
         (self.is_within_half_a_digit_of(value) || self.is_printed_by(value)).then_some(value)
     }
 

@@ -59,8 +59,9 @@ impl Moment {
         match scalar {
             Scalar::Date | Scalar::Date32 => (self.nanos == 0 && self.seconds % DAY == 0).then_some(self.seconds / DAY),
             Scalar::DateTime => (self.nanos == 0).then_some(self.seconds),
-            // The usual scale, spelled out so that the divisions are by constants.
+            // The usual scales, spelled out so that the divisions are by constants.
             Scalar::TIMESTAMP => self.ticks_at_scale(6),
+            Scalar::DateTime64 { scale: 3 } => self.ticks_at_scale(3),
             Scalar::DateTime64 { scale } => self.ticks_at_scale(scale),
             _ => None,
         }

@@ -115,12 +115,8 @@ impl<'a> Rehearsal<'a> {
 
     fn begin_build(&mut self) -> Mark {
         let mark = Mark {
-            sync: self.writer.store.sync.clone(),
-            generation: 1,
             build: table::build_id(self.writer, self.writer.next_batch()),
-            mode: self.mode,
-            key: vec![KEY.into()],
-            arrangement: Arrangement::default(),
+            ..Mark::new(&self.writer.store.sync, 1, self.mode, vec![KEY.into()], Arrangement::default())
         };
         self.definition.comment = mark.comment();
         mark
@@ -154,6 +150,7 @@ impl<'a> Rehearsal<'a> {
             null_is_default: false,
             queued: false,
             repeatable: false,
+            in_order: false,
             parts_before: None,
             sealed_at: now_ms(),
         };

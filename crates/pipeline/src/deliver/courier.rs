@@ -54,6 +54,8 @@ struct Queues {
     /// Blocks for builds, and blocks in the outbox under a commit, that are not acknowledged yet.
     unacknowledged_direct: BTreeSet<BatchId>,
     unacknowledged_held: BTreeSet<BatchId>,
+    /// Tables whose blocks go one at a time, and that have one under way.
+    busy_tables: BTreeSet<TableName>,
     /// Checkpoints handed in and not yet stored.
     open_checkpoints: usize,
     /// Those of them that have passed the journal without an entry in the outbox.
@@ -242,8 +244,7 @@ impl<'a> Courier<'a> {
 
     fn send_parcels(&self) -> Result<()> {
         loop {
-            let Parcel { waybill, block } =
-                self.wait_until(|queues| !queues.parcels.is_empty())?.parcels.pop_front().expect("waited for");
+            let Parcel { waybill, block } = self.wait_until(|queues| queues.next_parcel().is_some())?.take_parcel();
             self.gate.pass(&self.writer.server, &waybill.table)?;
             let bytes = |share: usize| -> Result<Box<dyn Read>> {
                 Ok(match &block {
@@ -263,6 +264,9 @@ impl<'a> Courier<'a> {
                     queues.shippable -= waybill.size;
                     queues.unacknowledged_held.remove(&waybill.batch);
                 });
+            }
+            if waybill.in_order {
+                self.update(|queues| _ = queues.busy_tables.remove(&waybill.table));
             }
         }
     }
@@ -304,6 +308,16 @@ impl<'a> Courier<'a> {
 }
 
 impl Queues {
+    fn next_parcel(&self) -> Option<usize> {
+        self.parcels.iter().position(|parcel| !self.busy_tables.contains(&parcel.waybill.table))
+    }
+
+    fn take_parcel(&mut self) -> Parcel {
+        let parcel = self.next_parcel().and_then(|index| self.parcels.remove(index)).expect("waited for");
+        self.busy_tables.extend(parcel.waybill.in_order.then(|| parcel.waybill.table.clone()));
+        parcel
+    }
+
     fn direct_blocks_are_in(&self, before: BatchId) -> bool {
         self.unacknowledged_direct.first().is_none_or(|first| *first > before)
     }

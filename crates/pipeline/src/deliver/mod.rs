@@ -32,6 +32,9 @@ pub(crate) struct Waybill {
     pub queued: bool,
     /// In a dedup table a repeat does no harm, and a count proves nothing.
     pub repeatable: bool,
+    /// Unless a dedup table ranks by `__version`, rows can tie. The later part then wins, so blocks must land in order.
+    #[serde(default)]
+    pub in_order: bool,
     /// The number of the table's latest part before this block, if known: it tells whether the token has expired.
     pub parts_before: Option<u64>,
     /// By our clock, in milliseconds since 1970.

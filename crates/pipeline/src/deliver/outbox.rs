@@ -221,6 +221,7 @@ mod tests {
             null_is_default: false,
             queued: false,
             repeatable: false,
+            in_order: false,
             parts_before: None,
             sealed_at: 0,
             route: None,

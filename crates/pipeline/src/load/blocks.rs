@@ -4,6 +4,7 @@ use chferry_clickhouse::{Block, ColumnType, Piece, TableDefinition, nullable_typ
 use chferry_core::{Batch, Change, Changes, Column, DataType, Operation, Reject, Role, Scalar};
 
 use super::cursor;
+use super::fillings::{Stamp, add_fillings};
 use super::lane::Lane;
 use crate::deliver::now_ms;
 use crate::table::{
@@ -12,12 +13,19 @@ use crate::table::{
 };
 
 /// The batches' columns have the table's types. `batch` is the value of `__batch`.
-pub(super) fn rows_block(table: &TableDefinition, lane: &mut Lane, mut batches: Vec<Batch>, batch: u128) -> Block {
+pub(super) fn rows_block(
+    table: &TableDefinition,
+    lane: &mut Lane,
+    mut batches: Vec<Batch>,
+    batch: u128,
+    stamp: Stamp,
+) -> Block {
     let mut block = Block::new(batches.iter().map(|batch| batch.rows).sum());
     if has_system_column(table, VERSION) && has_system_column(table, DELETED) {
         let changes = changes_of(lane, &batches);
         add_changes(&mut block, table, lane, &changes);
     }
+    add_fillings(&mut block, table, &mut batches, stamp);
     // Fields are only added, so the longest schema has them all.
     let schema = batches
         .iter()

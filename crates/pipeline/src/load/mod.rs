@@ -2,8 +2,10 @@
 
 mod blocks;
 mod cursor;
+mod fillings;
 mod lane;
 mod loader;
+mod ranking;
 mod rewrite;
 mod seal;
 mod target;

@@ -1,12 +1,13 @@
 //! Copies batches row by row, for the few steps that drop rows or replace cells.
 
-use chferry_core::{Batch, Cells, Changes, Column, DataType, Scalar};
+use chferry_core::{Annex, Batch, Cells, Changes, Column, DataType, Scalar};
 
 /// Makes new batches out of one batch's rows, in their order.
 pub(super) struct Rewriter<'a> {
     from: &'a Batch,
     cells: Vec<Option<Cells<'a>>>,
     rescued: Box<dyn Iterator<Item = Option<&'a [u8]>> + 'a>,
+    annex: [Option<Cells<'a>>; 3],
     row: usize,
     to: Batch,
     scratch: Vec<u8>,
@@ -23,11 +24,12 @@ impl<'a> Rewriter<'a> {
     pub fn new(from: &'a Batch) -> Self {
         let cells = from.columns.iter().map(|column| column.as_ref().map(Column::cells)).collect();
         let rescued = Box::new(from.rescued.iter().flat_map(Column::values));
-        Self { from, cells, rescued, row: 0, to: empty_like(from), scratch: Vec::new() }
+        let annex = from.annex.columns().map(|column| column.as_ref().map(Column::cells));
+        Self { from, cells, rescued, annex, row: 0, to: empty_like(from), scratch: Vec::new() }
     }
 
     pub fn skip_row(&mut self) {
-        for cells in self.cells.iter_mut().flatten() {
+        for cells in self.cells.iter_mut().chain(&mut self.annex).flatten() {
             self.scratch.clear();
             cells.write_next(&mut self.scratch);
         }
@@ -37,7 +39,8 @@ impl<'a> Rewriter<'a> {
 
     /// Copies the next row, with the cells of some fields replaced. Gives the bytes of those.
     pub fn copy_row(&mut self, replaced: &[(usize, Cell)]) -> usize {
-        for (field, (cells, column)) in self.cells.iter_mut().zip(&mut self.to.columns).enumerate() {
+        let annex = self.annex.iter_mut().zip(self.to.annex.columns_mut());
+        for (field, (cells, column)) in self.cells.iter_mut().zip(&mut self.to.columns).chain(annex).enumerate() {
             if let (Some(cells), Some(column)) = (cells, column) {
                 self.scratch.clear();
                 cells.write_next(&mut self.scratch);
@@ -91,14 +94,13 @@ pub(super) fn without_deletes(batch: Batch) -> Batch {
 }
 
 fn empty_like(batch: &Batch) -> Batch {
+    let empty = |column: &Option<Column>| column.as_ref().map(|column| Column::new(column.data_type()));
+    let [records, extracted_at, alterations] = batch.annex.columns().map(empty);
     Batch {
+        annex: Box::new(Annex { records, extracted_at, alterations }),
         schema: batch.schema.clone(),
         rows: 0,
-        columns: batch
-            .columns
-            .iter()
-            .map(|column| column.as_ref().map(|column| Column::new(column.data_type())))
-            .collect(),
+        columns: batch.columns.iter().map(empty).collect(),
         rescued: None,
         rescued_values: 0,
         deleted: Vec::new(),

@@ -118,8 +118,14 @@ impl Sealer<'_, '_> {
     }
 
     fn send_rows(&mut self, table: &TableName, mut batches: Vec<Batch>) -> Result<()> {
-        let plan = &self.target.plan;
-        if !plan.mode.has_versions() {
+        let (plan, server) = (&self.target.plan, &self.writer.server);
+        let has_palette = plan.shaping.design().palette.is_some();
+        if has_palette {
+            self.target.top_version.rank_deletes(server, table, &plan.definition, &mut batches)?;
+        }
+        // In another product's layout, a delete is a record like any other.
+        let takes_deletes = plan.mode.has_versions() || (has_palette && plan.mode == Mode::Append);
+        if !takes_deletes {
             // A log's delete is a key and nothing else, so it is no row for a table that only gains rows.
             let from_log =
                 |batch: Batch| if batch.changes == Changes::Unknown { batch } else { without_deletes(batch) };
@@ -140,7 +146,7 @@ impl Sealer<'_, '_> {
             return Ok(());
         }
         self.send(table.clone(), |sealer, batch| {
-            blocks::rows_block(&sealer.target.plan.definition, sealer.lane, batches, batch)
+            blocks::rows_block(&sealer.target.plan.definition, sealer.lane, batches, batch, sealer.target.stamp)
         })
     }
 
@@ -168,6 +174,9 @@ impl Sealer<'_, '_> {
             null_is_default: is_rows && self.target.has_server_defaults,
             queued: is_rows && can_queue && size < self.writer.server.queues_below,
             repeatable: is_rows && self.target.plan.mode == Mode::Dedup,
+            in_order: is_rows
+                && table::version_column(definition)
+                    .is_some_and(|version| version != VERSION && self.target.plan.mode == Mode::Dedup),
             parts_before: self.courier.gate.latest_part(&table),
             sealed_at: now_ms(),
             table,

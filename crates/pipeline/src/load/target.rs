@@ -4,10 +4,14 @@ use std::sync::Arc;
 
 use chferry_clickhouse::sql::{list, literal, name};
 use chferry_clickhouse::{Clause, TableDefinition, TableName, Wait};
+use chferry_core::value::TimeRange;
 use chferry_core::{Batch, Error, Explain, Field, Report, Result, Role, Scalar, Shape, ShapeRules};
 
+use super::fillings::Stamp;
+use super::ranking::TopVersion;
 use crate::deliver::Courier;
 use crate::failpoint::Failpoint;
+use crate::layouts::Filling;
 use crate::plan::{Action, Build, TablePlan, name_taken};
 use crate::state::{BatchId, BuildRecord, Writer};
 use crate::table::{
@@ -25,6 +29,8 @@ pub(super) struct Target<'a> {
     pub plan: TablePlan,
     pub shape: Arc<Shape>,
     pub has_server_defaults: bool,
+    pub stamp: Stamp,
+    pub top_version: TopVersion,
     /// The table that rows are written into, once it exists.
     table: Option<TableName>,
     /// Present until the table is published.
@@ -44,17 +50,41 @@ impl<'a> Target<'a> {
             Action::Build(build) => Some(build),
             Action::Live => None,
         };
+        let (design, order) = (plan.shaping.design(), plan.shaping.order.as_ref());
+        // Another product's types follow from the declared ones alone. A platform's build must never be copied into a
+        // wider one, since a crash then loses both.
+        let is_declared = plan.lanes.iter().all(|lane| lane.stream.fields_are.is_declared());
+        let is_fixed = order.is_some() || (design.palette.is_some() && is_declared);
+        let generation =
+            order.map(|order| order.generation).or(Mark::in_comment(&plan.definition).map(|mark| mark.generation));
+        let stamp = Stamp {
+            job: order.map_or(writer.epoch.into(), |order| order.job),
+            generation: generation.unwrap_or(0).try_into().unwrap_or(u32::MAX),
+        };
         let rules = ShapeRules {
-            widens: build.is_some(),
-            time_range: writer.server.client.time_range(),
+            widens: build.is_some() && !is_fixed,
+            palette: design.palette,
+            keeps_records: design.column(Filling::Payload).is_some(),
+            is_closed: plan.is_closed,
+            time_range: design.palette.map_or(writer.server.client.time_range(), |_| TimeRange::From1900To2299),
             objects: plan.shaping.arrangement.objects,
             implicit_arrays: plan.lanes.iter().any(|lane| lane.stream.implicit_arrays),
-            rejects_misfits: !has_system_column(&plan.definition, RESCUED),
+            rejects_misfits: design.rescues_into() == RESCUED && !has_system_column(&plan.definition, RESCUED),
         };
         let has_server_defaults = plan.fields.iter().any(|field| field.role == Role::ServerDefaulted);
         let shape = Shape::new(std::mem::take(&mut plan.fields), rules);
-        let mut target =
-            Self { writer, courier, plan, shape, has_server_defaults, table: None, build: None, rejects: None };
+        let mut target = Self {
+            writer,
+            courier,
+            plan,
+            shape,
+            has_server_defaults,
+            stamp,
+            top_version: TopVersion::default(),
+            table: None,
+            build: None,
+            rejects: None,
+        };
         match build {
             Some(mut plan) => match plan.resumes.take() {
                 Some((staging, start)) => {
@@ -137,11 +167,12 @@ impl<'a> Target<'a> {
                 || (is_new && shaping.clause_fields().any(|used| *used == field.name))
         };
         let changes = conform(&mut self.plan.definition, fields, &shaping.types, insist)?;
+        let is_reranked = (is_new || self.is_building()) && self.plan.settle_engine();
         let Some(table) = self.table.clone() else { return self.create(fields, first) };
-        if !changes.retyped.is_empty() {
+        if !changes.retyped.is_empty() || is_reranked {
             assert!(self.is_building(), "a live table is never retyped");
             self.courier.drain_blocks()?;
-            if !changes.can_alter(&before) {
+            if is_reranked || !changes.can_alter(&before) {
                 server.context.report(Report::Activity(&format!("widening {}", self.plan.name)));
                 let wider = staging::create_from(
                     self.writer,
@@ -295,6 +326,7 @@ impl<'a> Target<'a> {
         // With neither rows nor declared types, a table made now would fix every column as text.
         if self.table.is_some()
             || self.plan.existing.is_some()
+            || self.plan.shaping.order.is_some()
             || fields.iter().any(|field| field.data_type.is_known() && !field.chosen)
         {
             let staging = self.fit(&fields, None, true)?;
@@ -315,6 +347,9 @@ impl<'a> Target<'a> {
         self.build = None;
         let columns = column_of_field(&self.plan.definition);
         self.shape.freeze(|field| columns.contains_key(&field.name));
+        if self.table.is_some() && !self.plan.shaping.design().adds_new_fields {
+            self.shape.close();
+        }
         Ok(())
     }
 
@@ -349,6 +384,10 @@ impl<'a> Target<'a> {
 pub(crate) fn choose_sort_key(plan: &mut TablePlan, fields: &[Field], first: Option<&Batch>) {
     let definition = &mut plan.definition;
     if definition.clauses.contains_key(&Clause::OrderBy) {
+        return;
+    }
+    if let Some(order_by) = plan.shaping.design().order_by(definition, plan.mode, &plan.shaping.key) {
+        definition.clauses.insert(Clause::OrderBy, order_by);
         return;
     }
     let rank = |(index, field): &(usize, &Field)| {

@@ -8,8 +8,8 @@ use chferry_clickhouse::{TableDefinition, TableInfo, TableName};
 use chferry_core::source::{Extent, Stream};
 use chferry_core::{Error, Field, Result};
 
-use super::Shaping;
 use super::select::SelectedTable;
+use super::{Remodel, Shaping, orders, takeover};
 use crate::server::Server;
 use crate::state::{BatchId, Pass, StreamRecord, SyncState};
 use crate::table::{self, Companion, Mark, Permits, STREAM, has_system_column};
@@ -31,6 +31,13 @@ pub(crate) struct TablePlan {
     pub fields: Vec<Field>,
     pub lanes: Vec<LanePlan>,
     pub warnings: Vec<String>,
+    /// The statements that make another product's table ours. `existing` is as it will be after them.
+    pub takeover: Vec<String>,
+    pub remodel: Option<Remodel>,
+    /// The staging table of an abandoned refresh, whose rows join the live table's.
+    pub absorbs: Option<TableInfo>,
+    /// A field that `fields` lacks gets no column.
+    pub is_closed: bool,
 }
 
 pub(crate) enum Action {
@@ -85,7 +92,8 @@ pub(crate) fn decide(
     interrupted: Option<&TableInfo>,
 ) -> Result<TablePlan> {
     let find = |suffix| catalog.0.get(&selected.name.with_suffix(suffix)).cloned();
-    let existing = find("");
+    let mut existing = find("");
+    let takeover = existing.as_mut().map(|found| takeover::take_over(spec, sync, &selected, found)).unwrap_or_default();
     let mut plan = TablePlan {
         name: selected.name.clone(),
         mode: selected.mode,
@@ -98,6 +106,10 @@ pub(crate) fn decide(
         fields: Vec::new(),
         lanes: Vec::new(),
         warnings: Vec::new(),
+        takeover,
+        remodel: None,
+        absorbs: None,
+        is_closed: false,
     };
     let options = serde_json::to_vec(&(plan.mode, &plan.shaping, source_memory));
     let options = xxh3_64(&options.expect("options are plain data"));
@@ -111,29 +123,38 @@ pub(crate) fn decide(
         .zip(builds.and_then(|builds| builds.first().copied()).filter(|build| build.options == options));
     let mut saved_fields = &[][..];
 
-    if let Some(keeps_definition) = choose_build(spec, sync, &selected, plan.existing.as_ref(), resumes.is_some())? {
-        let old_mark = plan.existing.as_ref().and_then(Mark::of);
-        let mark = Mark {
-            sync: sync.to_owned(),
-            generation: old_mark.as_ref().map_or(0, |old| old.generation) + 1,
-            build: String::new(),
-            mode: plan.mode,
-            key: plan.shaping.key.clone(),
-            arrangement: plan.shaping.arrangement.clone(),
-        };
+    let declared = plan.declared_fields(&selected.streams);
+    let old_mark = plan.existing.as_ref().and_then(Mark::of);
+    let mark = plan.next_mark(sync, old_mark.as_ref());
+    let build = match &plan.shaping.order {
+        Some(order) => orders::choose_build(spec, order, &selected, plan.existing.as_ref(), resumes.is_some())?,
+        None => choose_build(spec, sync, &selected, plan.existing.as_ref(), resumes.is_some())?,
+    };
+
+    if let Some(keeps_definition) = build {
         match resumes {
             Some((staging, build)) => (plan.definition, saved_fields) = (staging.definition.clone(), &build.fields),
-            None => plan.start_definition(old_mark.filter(|_| keeps_definition), selected.shared),
+            None => {
+                plan.start_definition(old_mark.filter(|_| keeps_definition), selected.shared);
+                plan.definition.comment = mark.comment();
+                plan.follow_declared_fields(&declared);
+            }
         }
         let resumes = resumes.map(|(staging, build)| (staging.clone(), build.start));
         plan.action = Action::Build(Box::new(Build { mark, options, keeps_definition, resumes }));
+    } else if plan.shaping.order.is_some() {
+        plan.remodel(spec, mark, &declared, interrupted)?;
     } else {
         plan.check_live(spec, sync, &selected, state)?;
     }
     if let Some(view) = plan.view.as_ref().filter(|view| plan.mode.has_versions() && !Companion::Current.is(view)) {
         return Err(name_taken(&view.name, "the view of current rows"));
     }
-    plan.fields = plan.starting_fields(&selected.streams, saved_fields);
+    let has_its_columns = build.is_none_or(|keeps_definition| keeps_definition && !selected.resync);
+    let is_fixed = !plan.shaping.design().adds_new_fields;
+    let is_declared = selected.streams.iter().all(|stream| stream.fields_are.is_declared());
+    plan.is_closed = is_fixed && (has_its_columns || is_declared);
+    plan.fields = plan.starting_fields(&selected.streams, saved_fields, !(is_fixed && has_its_columns));
     plan.lanes = selected.streams.into_iter().map(|stream| plan.lane(spec, stream, state, selected.resync)).collect();
     if !selected.resync && !spec.full {
         plan.allow_keeping(state);
@@ -155,7 +176,7 @@ fn choose_build(
     resumes: bool,
 ) -> Result<Option<bool>> {
     let Some(existing) = existing else { return Ok(Some(false)) };
-    let (table, mode) = (&selected.name, selected.mode);
+    let (table, mode, layout) = (&selected.name, selected.mode, selected.shaping.arrangement.layout);
     if existing.is_view {
         return Err(name_taken(table, "a table"));
     }
@@ -165,6 +186,9 @@ fn choose_build(
     let key_matters =
         mode.has_versions() || selected.shaping.key_is_given || !has_system_column(&existing.definition, STREAM);
     let difference = match &mark {
+        Some(mark) if mark.arrangement.layout != layout => {
+            Some(format!("has the {} layout, not {layout}", mark.arrangement.layout))
+        }
         Some(mark) if mark.mode != mode => Some(format!("is in {} mode, not {mode}", mark.mode)),
         Some(mark) if mark.key != selected.shaping.key && key_matters => {
             Some(format!("has the key ({}), not ({})", mark.key.join(", "), selected.shaping.key.join(", ")))
@@ -202,6 +226,17 @@ fn choose_build(
 }
 
 impl TablePlan {
+    fn next_mark(&self, sync: &str, old: Option<&Mark>) -> Mark {
+        let (shaping, generation) = (&self.shaping, old.map_or(0, |old| old.generation) + 1);
+        Mark {
+            refresh: shaping.order.as_ref().map(|order| order.generation),
+            // A platform that asks for an overwrite does not say whether its source failed.
+            keeps_previous: self.mode == Mode::Overwrite && (shaping.order.is_some() || !self.takeover.is_empty()),
+            note: old.map(|old| old.note.clone()).unwrap_or_default(),
+            ..Mark::new(sync, generation, self.mode, shaping.key.clone(), shaping.arrangement.clone())
+        }
+    }
+
     /// A stream's rows in an overwritten table may stay, if the same options made them and nobody has touched them.
     fn allow_keeping(&mut self, state: &SyncState) {
         let Action::Build(build) = &self.action else { return };
@@ -233,9 +268,11 @@ impl TablePlan {
         let (mut already_read, mut new_generation) = (false, false);
         match (&self.action, record.pass.take()) {
             (Action::Build(build), Some(pass)) if build.resumes.is_some() => {
-                (extent, record.pass) = (pass.extent, Some(pass))
+                (extent, record.pass) = (pass.extent, Some(Pass { complete: false, ..pass }))
             }
-            (Action::Build(_), _) => record.pass = Some(Pass::new(extent, None)),
+            (Action::Build(_), _) => {
+                record.pass = Some(Pass { is_vouched_for: self.shaping.order.is_some(), ..Pass::new(extent, None) })
+            }
             (Action::Live, Some(pass)) if pass.build.is_none() && pass.can_resume() && (pass.supersedes || !resync) => {
                 (extent, record.pass) = (pass.extent, Some(pass))
             }

@@ -3,17 +3,18 @@
 use super::Shaping;
 use super::decide::{Action, TablePlan};
 use crate::Mode;
-use crate::table::{self, Mark, STREAM, column_of_field, fields_of, naming};
+use crate::layouts::{CHANGED_AT, DELETED_AT, Taken};
+use crate::table::{self, Mark, STREAM, column_of_field, fields_of};
 use chferry_clickhouse::Clause;
 use chferry_clickhouse::sql::{list, name, split_list, tokens};
 use chferry_core::source::Stream;
-use chferry_core::{DataType, Field, Role};
+use chferry_core::{DataType, Field, Role, Scalar};
 
 impl TablePlan {
     /// Starts from the old table's definition if `old` is its mark, else from nothing, and applies the options.
     pub(super) fn start_definition(&mut self, old: Option<Mark>, shared: bool) {
         if old.is_none() {
-            self.definition = table::empty_table(self.mode, shared);
+            self.definition = self.shaping.design().empty_table(self.mode, shared, self.shaping.has_own_order);
         }
         let (shaping, definition) = (&self.shaping, &mut self.definition);
         let excluded: Vec<_> = column_of_field(definition)
@@ -62,9 +63,97 @@ impl TablePlan {
         table::make_durable(definition);
     }
 
-    /// The table's own fields, then the source's, each in its role. `saved` are those of a build that goes on.
-    pub(super) fn starting_fields(&self, streams: &[Stream], saved: &[Field]) -> Vec<Field> {
-        let is_users = matches!(self.action, Action::Live) && self.existing.as_ref().and_then(Mark::of).is_none();
+    pub(super) fn apply_sort_key(&mut self, shared: bool) {
+        self.definition.clauses.extend(sort_key(&self.shaping, self.mode, shared).map(|key| (Clause::OrderBy, key)));
+        if self.mode != Mode::Dedup {
+            self.definition.settings.insert("allow_nullable_key".into(), "1".into());
+        }
+    }
+
+    /// Makes the engine of a layout's dedup table suit its columns, and says whether it did not before.
+    pub(crate) fn settle_engine(&mut self) -> bool {
+        let version = self.shaping.design().wanted_version(&self.definition, self.shaping.ranking_field(self.mode));
+        version.is_some_and(|version| self.mode == Mode::Dedup && table::rank_by(&mut self.definition, &version))
+    }
+
+    /// The type that a declared field starts with. `None` if it needs no column.
+    fn declared_type(&self, field: &Field) -> Option<DataType> {
+        self.shaping
+            .declared_type(self.shaping.design().palette.map_or(field.data_type, |palette| palette.declared(field)))
+    }
+
+    /// The fields that `streams` declare, in the layout's types.
+    pub(super) fn declared_fields(&self, streams: &[Stream]) -> Vec<Field> {
+        let fields = streams.iter().filter(|stream| stream.fields_are.is_declared()).flat_map(|stream| &stream.fields);
+        let typed = fields.filter_map(|field| Some(Field { data_type: self.declared_type(field)?, ..field.clone() }));
+        Field::union(&Vec::from_iter(typed))
+    }
+
+    /// Where values do not widen a column, a rebuild takes the declared types anew. Under a platform's orders it also
+    /// leaves out the columns of fields that have gone, unless someone has added anything to them.
+    pub(super) fn follow_declared_fields(&mut self, declared: &[Field]) {
+        let (design, is_ordered) = (self.shaping.design(), self.shaping.order.is_some());
+        if design.palette.is_none() && !is_ordered {
+            return;
+        }
+        let old = self.definition.clone();
+        let version = table::version_column(&old);
+        for (field, column) in fields_of(&old).filter(|(field, _)| self.shaping.chosen_type(&field.name).is_none()) {
+            let is_bare = column.rest.is_empty() || (column.name != field.name && column.default_kind().is_none());
+            let was_ranking = version.as_ref() == Some(&column.name);
+            let nullable = field.data_type.nullable || (was_ranking && !old.is_in_clause(&column.name));
+            let columns = &mut self.definition.columns;
+            match declared.iter().find(|declared| declared.name == field.name).map(|declared| declared.data_type) {
+                None if is_ordered && design.adds_new_fields && is_bare && !old.is_in_clause(&column.name) => {
+                    columns.retain(|other| other.name != column.name)
+                }
+                Some(wanted)
+                    if wanted.is_known() && DataType { nullable, ..wanted } != field.data_type && !field.chosen =>
+                {
+                    let nullable = wanted.array
+                        || (nullable
+                            && !(table::can_be_version(wanted)
+                                && self.shaping.ranking_field(self.mode) == Some(&field.name)));
+                    let type_name = design.type_name(DataType { nullable, ..wanted });
+                    columns
+                        .iter_mut()
+                        .filter(|other| other.name == column.name)
+                        .for_each(|other| other.type_name.clone_from(&type_name));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// What the layout asks of the fields: the marks of a log's changes, and a cursor that is never null.
+    fn suit_layout(&self, fields: &mut Vec<Field>, declared: &[Field]) {
+        let is_building = matches!(self.action, Action::Build(_));
+        if self.shaping.is_from_log && self.mode != Mode::Overwrite {
+            for name in [CHANGED_AT, DELETED_AT] {
+                if fields.iter().all(|field| field.name != name) {
+                    fields.push(Field::new(name, DataType::nullable(Scalar::String)));
+                }
+            }
+        }
+        for field in fields {
+            let declared = declared.iter().find(|declared| declared.name == field.name);
+            field.nuance = declared.and_then(|declared| declared.nuance);
+            let can_rank = !field.data_type.is_known() || table::can_be_version(field.data_type);
+            if can_rank && !self.shaping.has_own_order && self.shaping.ranking_field(self.mode) == Some(&field.name) {
+                field.data_type.nullable &= !is_building;
+                // A null would widen an inferred type, which could then not rank.
+                if declared.is_none() && !field.data_type.nullable {
+                    field.role = Role::Required;
+                }
+            }
+        }
+    }
+
+    /// The table's own fields, then if `adds_fields` the source's, each in its role. `saved` are those of a build that
+    /// goes on.
+    pub(super) fn starting_fields(&self, streams: &[Stream], saved: &[Field], adds_fields: bool) -> Vec<Field> {
+        let palette = self.shaping.design().palette;
+        let is_users = matches!(self.action, Action::Live) && Mark::in_comment(&self.definition).is_none();
         let mut fields = Vec::new();
         for (mut field, column) in fields_of(&self.definition) {
             let is_in_key = self.definition.is_in_clause(&column.name);
@@ -73,7 +162,7 @@ impl TablePlan {
             let mut declared = declared.filter(|declared| declared.name == field.name).peekable();
             if declared.peek().is_some() && !is_users && !field.chosen {
                 // A rebuild follows a source that has widened a column, whether or not a value needs it yet.
-                if matches!(&self.action, Action::Build(build) if build.resumes.is_none()) {
+                if matches!(&self.action, Action::Build(build) if build.resumes.is_none()) && palette.is_none() {
                     field.data_type = declared.fold(field.data_type, |ours, theirs| ours.widened_for(theirs.data_type));
                 }
             } else if is_users || column.default_kind().is_some() || (!field.data_type.nullable && !is_in_key) {
@@ -99,11 +188,11 @@ impl TablePlan {
         }
         // Sampled types are not used, but the sample's names keep the columns in the source's order.
         let unwritable = column_of_field(&self.definition);
-        let known = streams.iter().flat_map(|stream| {
+        let known = streams.iter().filter(|_| adds_fields).flat_map(|stream| {
             let is_declared = stream.fields_are.is_declared();
             let fields = stream.fields.iter();
             fields.map(move |field| {
-                let declared = self.shaping.declared_type(field.data_type).filter(|_| is_declared);
+                let declared = self.declared_type(field).filter(|_| is_declared);
                 Field::new(&field.name, declared.unwrap_or(DataType::UNKNOWN))
             })
         });
@@ -124,16 +213,23 @@ impl TablePlan {
                 fields.push(field);
             }
         }
+        if palette.is_some() {
+            self.suit_layout(&mut fields, &self.declared_fields(streams));
+        }
         fields
     }
 }
 
-/// `None` leaves it to the data: a timestamp, if there is one.
+/// `None` leaves it to the layout, or to the data: a timestamp, if there is one.
 fn sort_key(shaping: &Shaping, mode: Mode, shared: bool) -> Option<String> {
-    let column = |field: &String| name(&naming::column_name(&Field::new(field, DataType::UNKNOWN), |_| false));
+    let (design, table) = (shaping.design(), &Default::default());
+    let column_name = |field: &String| {
+        (design.names.column)(&Field::new(field, DataType::UNKNOWN), &Taken { table, by_field: &|_| false })
+    };
+    let column = |field: &String| name(&column_name(field));
     let key: Vec<_> = shared.then(|| name(STREAM)).into_iter().chain(shaping.key.iter().map(column)).collect();
     let items = match &shaping.arrangement.order_by {
-        None if shaping.key.is_empty() => return None,
+        None if shaping.key.is_empty() || !design.sort_key.is_empty() => return None,
         None if mode == Mode::History => [key, vec![name(table::SOURCE_TIME)]].concat(),
         None => key,
         Some(order_by) => {

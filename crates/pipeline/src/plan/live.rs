@@ -35,7 +35,16 @@ impl TablePlan {
             }
         }
         let asked = &self.shaping.arrangement;
-        let has_clauses = *asked != Arrangement { objects: asked.objects, ..Arrangement::default() };
+        if mark.as_ref().map(|mark| mark.arrangement.layout).unwrap_or_default() != asked.layout {
+            return Err(Error::usage(format!("{table} does not have the {} layout", asked.layout))
+                .with_hint("give its own with --layout, or add --resync --replace to rebuild it"));
+        }
+        if let Some(cursor) = self.unheeded_cursor() {
+            return Err(Error::usage(format!("{table} does not rank a key's rows by `{cursor}`"))
+                .with_hint(format!("add {rebuild} to rebuild it with that cursor")));
+        }
+        let has_clauses =
+            *asked != Arrangement { objects: asked.objects, layout: asked.layout, ..Arrangement::default() };
         if mark.as_ref().map_or(has_clauses, |mark| {
             (has_clauses && mark.arrangement != *asked) || mark.arrangement.objects != asked.objects
         }) {
@@ -53,6 +62,11 @@ impl TablePlan {
             && !selected.shared;
         if would_repeat && selected.streams.iter().all(|stream| stream.repeatable && stream.incremental) {
             let lost = format!("{table} has rows from this sync, but the sync's position is gone");
+            if !self.takeover.is_empty() {
+                self.warnings
+                    .push(format!("{table} is taken over with its rows, and all of the source is appended to them"));
+                return Ok(());
+            }
             if !state.sync.dropped {
                 return Err(Error::usage(lost)
                     .with_hint("add --resync --replace to rebuild it, or --full to append everything again"));
@@ -63,6 +77,13 @@ impl TablePlan {
             self.warnings.extend(missing_promises(existing));
         }
         Ok(())
+    }
+
+    /// A given cursor that could rank the rows of a layout's table, whose engine names another column.
+    fn unheeded_cursor(&self) -> Option<&str> {
+        let cursor = self.shaping.ranking_field(self.mode).filter(|_| self.shaping.cursor_is_given)?;
+        let wanted = self.shaping.design().wanted_version(&self.definition, Some(cursor));
+        (wanted != table::version_column(&self.definition)).then_some(cursor)
     }
 }
 

@@ -4,10 +4,13 @@ mod decide;
 mod definition;
 mod live;
 mod names;
+mod orders;
 mod select;
 mod shaping;
+mod takeover;
 
 pub(crate) use decide::{Action, Build, Catalog, LanePlan, TablePlan, decide, name_taken};
 pub(crate) use names::NamedColumns;
+pub(crate) use orders::Remodel;
 pub(crate) use select::{Identity, Selection, select};
 pub(crate) use shaping::Shaping;

@@ -1,5 +1,7 @@
 //! Which streams go into which tables, in which mode. This needs no look at the tables.
 
+use std::collections::HashMap;
+
 use wildmatch::WildMatch;
 
 use chferry_clickhouse::TableName;
@@ -10,11 +12,9 @@ use chferry_core::{Error, Objects, Result};
 use super::{NamedColumns, Shaping};
 use crate::state::{STATE_TABLE, Store, SyncState};
 use crate::table::naming;
-use crate::{Choices, Destination, Mode, SyncId, SyncSpec};
+use crate::{Choices, Destination, Layout, Mode, SyncId, SyncSpec};
 
 const NAMESPACE: &str = "{namespace}";
-/// The schemas that databases put tables in when nobody says.
-const DEFAULT_NAMESPACES: [&str; 3] = ["", "public", "dbo"];
 
 /// A sync's name and the place of its tables.
 pub(crate) struct Identity {
@@ -69,13 +69,37 @@ impl Identity {
     }
 
     pub fn table_of(&self, stream: &Stream) -> TableName {
+        self.table_in(Layout::Plain, stream)
+    }
+
+    /// Each stream's table. Where the layout has a rule for it, streams that would share one get their own.
+    fn tables_of(&self, layout: Layout, streams: &[Stream]) -> HashMap<String, TableName> {
+        let second_table = layout.design().names.second_table.filter(|_| self.table.is_none());
+        let mut owners = HashMap::new();
+        let table_of = |stream: &Stream| {
+            let (mut table, owner) = (self.table_in(layout, stream), (stream.namespace.clone(), stream.name.clone()));
+            while let Some(rename) = second_table
+                && *owners.entry(table.clone()).or_insert_with(|| owner.clone()) != owner
+            {
+                table.name = rename(&table, &stream.name);
+            }
+            (stream.label(), table)
+        };
+        streams.iter().map(table_of).collect()
+    }
+
+    fn table_in(&self, layout: Layout, stream: &Stream) -> TableName {
+        let names = &layout.design().names;
         let namespace = stream.namespace.as_deref().unwrap_or_default();
-        let fill =
-            |text: &str| text.replace(NAMESPACE, if namespace.is_empty() { &self.url_database } else { namespace });
+        let fill = |text: &str| {
+            text.replace(NAMESPACE, &(names.clean)(if namespace.is_empty() { &self.url_database } else { namespace }))
+        };
         let table = match &self.table {
             Some(table) => fill(table),
-            None if self.database.contains(NAMESPACE) || DEFAULT_NAMESPACES.contains(&namespace) => stream.name.clone(),
-            None => format!("{namespace}_{}", stream.name),
+            None if self.database.contains(NAMESPACE) || names.unspoken_namespaces.contains(&namespace) => {
+                (names.clean)(&stream.name)
+            }
+            None => (names.clean)(&format!("{namespace}_{}", stream.name)),
         };
         TableName::new(fill(&self.database), naming::table_name(&table))
     }
@@ -110,8 +134,12 @@ pub(crate) fn select(
     let has_wildcard = choices.streams.iter().any(|pattern| pattern.contains(['*', '?']));
     let several = has_wildcard || (discovered.len() > 1 && choices.streams.len() != 1);
     let mut selection = Selection { tables: Vec::new(), named: NamedColumns::default() };
+    let layout = choices.layout.unwrap_or_default();
+    let renamed = layout.design().names.second_table.map(|_| identity.tables_of(layout, discovered));
     for stream in chosen_streams(spec, choices, discovered, state)? {
-        let name = identity.table_of(stream);
+        let name = renamed
+            .as_ref()
+            .map_or_else(|| identity.table_in(layout, stream), |tables| tables[&stream.label()].clone());
         if name.name == STATE_TABLE {
             return Err(
                 Error::usage(format!("{name} is chferry's own table")).with_hint("choose another with --into DB.TABLE")
@@ -123,7 +151,8 @@ pub(crate) fn select(
         }
         let mut shaping = Shaping::new(choices, &stream, discovered)?;
         let stream = Stream { key: shaping.key.clone(), cursor: shaping.cursor.clone(), ..stream };
-        let mode = choices.mode.or(state
+        shaping.order = spec.orders.iter().find(|order| order.stream == stream.label()).cloned();
+        let mode = shaping.order.as_ref().map(|order| order.mode).or(choices.mode).or(state
             .streams
             .get(&stream.label())
             .filter(|record| record.landed)

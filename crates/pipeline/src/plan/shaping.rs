@@ -4,12 +4,13 @@ use serde::Serialize;
 
 use chferry_clickhouse::ColumnType;
 use chferry_clickhouse::sql::{Token, is_word, list, name, split_list, tokens};
-use chferry_core::source::Stream;
+use chferry_core::source::{Stream, Updates};
 use chferry_core::{DataType, Error, Field, Objects, Result, Role, Scalar};
 
 use super::select::matches;
+use crate::layouts::Design;
 use crate::table::{Arrangement, SYSTEM_COLUMNS};
-use crate::{Choices, Mode};
+use crate::{Choices, Mode, Order};
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub(crate) struct Shaping {
@@ -26,6 +27,14 @@ pub(crate) struct Shaping {
     pub exclude: Vec<String>,
     /// The source's choice of a field to sort by, where nothing else says.
     pub timestamp: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub order: Option<Order>,
+    /// The source ranks its own changes.
+    #[serde(skip)]
+    pub has_own_order: bool,
+    /// Its changes come from a log, with deletes among them.
+    #[serde(skip)]
+    pub is_from_log: bool,
 }
 
 impl Shaping {
@@ -56,15 +65,22 @@ impl Shaping {
             partition_by: lists(&choices.partition_by).map(|lists| list(lists.into_iter().map(expression))),
             ttl: values(&choices.ttl).pop().map(str::to_owned),
             objects: choices.objects.unwrap_or_default(),
+            layout: choices.layout.unwrap_or_default(),
         };
+        let is_from_log = stream.updates == Updates::Always || (stream.updates == Updates::FromLog && cursor.is_none());
         let mut types = Vec::new();
         for option in values(&choices.types) {
             let (field, spelled) = parse_type(option)?;
             types.retain(|(earlier, _)| *earlier != field);
             types.push((field, spelled));
         }
-        let fields_in = |clause: &Option<String>| clause.as_deref().map(fields_in).unwrap_or_default();
+        let design = arrangement.layout.design();
+        let fields_in =
+            |clause: &Option<String>| clause.as_deref().map(|clause| fields_in(clause, design)).unwrap_or_default();
         Ok(Self {
+            order: None,
+            is_from_log,
+            has_own_order: is_from_log || stream.has_own_order,
             key_is_given: key.is_some(),
             cursor_is_given: cursor.is_some(),
             key: key.unwrap_or_else(|| stream.key.clone()),
@@ -78,11 +94,24 @@ impl Shaping {
         })
     }
 
+    pub fn design(&self) -> &'static Design {
+        self.arrangement.layout.design()
+    }
+
+    /// The field that a layout's dedup table ranks by, if its type allows.
+    pub fn ranking_field(&self, mode: Mode) -> Option<&str> {
+        // Airbyte's database sources leave this cursor null during a snapshot.
+        let cursor = self.cursor.as_deref().filter(|cursor| *cursor != "_ab_cdc_cursor");
+        cursor.filter(|_| mode == Mode::Dedup && self.design().fallback_version.is_some())
+    }
+
     /// Refuses what cannot work in this mode.
     pub fn check(&mut self, mode: Mode, stream: &Stream) -> Result<()> {
         if !mode.has_versions()
             && !self.key_is_given
-            && (stream.key_is_opaque || self.key.iter().any(|field| self.exclude.contains(field)))
+            && (stream.key_is_opaque
+                || !self.design().sort_key.is_empty()
+                || self.key.iter().any(|field| self.exclude.contains(field)))
         {
             self.key.clear();
         }
@@ -121,6 +150,8 @@ impl Shaping {
         } else if self.key != other.key {
             return false;
         }
+        self.has_own_order |= other.has_own_order;
+        self.is_from_log |= other.is_from_log;
         self.exclude.extend(other.exclude);
         self.types.extend(other.types);
         self.arrangement == other.arrangement
@@ -212,7 +243,7 @@ fn parse_type(option: &str) -> Result<(String, String)> {
 }
 
 /// `(a, b)` as `a, b`.
-fn unbracket(text: &str) -> &str {
+pub(super) fn unbracket(text: &str) -> &str {
     let outer: Vec<_> = tokens(text).filter(|token| token.depth == 0).collect();
     match outer[..] {
         [open, close] if open.text == "(" => &text[open.end()..close.start],
@@ -220,8 +251,9 @@ fn unbracket(text: &str) -> &str {
     }
 }
 
-fn fields_in(expression: &str) -> Vec<String> {
-    columns_in(expression).into_iter().filter(|column| !SYSTEM_COLUMNS.contains(&column.as_str())).collect()
+fn fields_in(expression: &str, design: &Design) -> Vec<String> {
+    let is_own = |column: &str| SYSTEM_COLUMNS.contains(&column) || design.has_column(column);
+    columns_in(expression).into_iter().filter(|column| !is_own(column)).collect()
 }
 
 /// The names in an expression or TTL clause that are not functions, keywords, units or types.

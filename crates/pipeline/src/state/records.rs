@@ -113,6 +113,9 @@ pub(crate) struct Pass {
     pub complete: bool,
     /// A history table's resync: its end hides every earlier generation.
     pub supersedes: bool,
+    /// A platform was told that its rows are safe and will not send them again, so even a complete build goes on.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_vouched_for: bool,
     pub rows: u64,
     pub rescued: u64,
     pub rejected: u64,
@@ -210,10 +213,20 @@ pub(crate) struct VersionFloor {
 
 impl Pass {
     pub fn new(extent: Extent, build: Option<BuildRecord>) -> Self {
-        Self { extent, position: None, complete: false, supersedes: false, rows: 0, rescued: 0, rejected: 0, build }
+        Self {
+            extent,
+            position: None,
+            complete: false,
+            supersedes: false,
+            is_vouched_for: false,
+            rows: 0,
+            rescued: 0,
+            rejected: 0,
+            build,
+        }
     }
 
     pub fn can_resume(&self) -> bool {
-        self.position.is_some() && !self.complete
+        self.position.is_some() && (!self.complete || self.is_vouched_for)
     }
 }

@@ -2,11 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use chferry_clickhouse::sql::{list, literal, name};
+use chferry_clickhouse::sql::{list, literal, name, tokens};
 use chferry_clickhouse::{ColumnDefinition, ColumnType, TableDefinition, TableName, type_name};
 use chferry_core::{DataType, Error, Field, Result, Role, Scalar};
 
-use super::{Mark, SYSTEM_COLUMNS, naming};
+use super::{Mark, SYSTEM_COLUMNS, version_column};
+use crate::layouts::{Design, Taken};
 
 /// Starts the comment of a column whose name is not its field's.
 const FIELD_COMMENT: &str = "chferry field: ";
@@ -48,10 +49,29 @@ pub(crate) fn leave_default_to_server(field: &mut Field, column: &ColumnDefiniti
 }
 
 fn source_columns(table: &TableDefinition) -> impl Iterator<Item = (String, &ColumnDefinition)> {
-    table.columns.iter().filter(|column| !SYSTEM_COLUMNS.contains(&column.name.as_str())).map(|column| {
+    let design = Design::of(table);
+    let is_own = |column: &str| SYSTEM_COLUMNS.contains(&column) || design.has_column(column);
+    table.columns.iter().filter(move |column| !is_own(&column.name)).map(|column| {
         let renamed = column.comment().and_then(|comment| Some(comment.strip_prefix(FIELD_COMMENT)?.to_owned()));
         (renamed.unwrap_or_else(|| column.name.clone()), column)
     })
+}
+
+/// Makes the column's comment name its field, and gives that comment as SQL.
+pub(crate) fn name_field(column: &mut ColumnDefinition, field: &str) -> String {
+    let comment = literal(&format!("{FIELD_COMMENT}{field}"));
+    // A comment stands after the default, and before the codec and the TTL.
+    let words = Vec::from_iter(tokens(&column.rest).filter(|word| word.depth == 0));
+    let place =
+        words.iter().position(|word| matches!(word.text, "COMMENT" | "CODEC" | "STATISTICS" | "TTL" | "SETTINGS"));
+    let replaced = match place.map(|place| &words[place..]) {
+        Some([keyword, text, ..]) if keyword.text == "COMMENT" => keyword.start..text.end(),
+        Some([next, ..]) => next.start..next.start,
+        _ => column.rest.len()..column.rest.len(),
+    };
+    column.rest.replace_range(replaced, &format!(" COMMENT {comment} "));
+    column.rest = column.rest.trim().to_owned();
+    comment
 }
 
 fn writable_type(column: &ColumnDefinition) -> Option<ColumnType> {
@@ -71,16 +91,16 @@ pub(crate) fn conform(
         column_of_field(table).into_iter().map(|(field, column)| (field, column.clone())).collect();
     let field_names: HashSet<_> = fields.iter().map(|field| field.name.as_str()).collect();
     let mut changes = Changes::default();
-    let mut previous = None;
+    let design = Design::of(table);
+    let mut previous = design.columns.last().map(|(column, ..)| (*column).to_owned());
     for field in fields.iter().filter(|field| field.role != Role::Excluded) {
         let spelled = spelled.iter().find(|(name, _)| *name == field.name).map(|(_, spelled)| spelled.clone());
-        let wanted = || spelled.unwrap_or_else(|| type_name(field.data_type));
+        let wanted = || spelled.unwrap_or_else(|| design.type_name(field.data_type));
         let new_column = |table: &TableDefinition, type_name: String| {
-            let is_taken =
-                |name: &str| table.column(name).is_some() || (name != field.name && field_names.contains(name));
-            let mut column = ColumnDefinition::new(naming::column_name(field, is_taken), type_name);
+            let by_field = &|name: &str| name != field.name && field_names.contains(name);
+            let mut column = ColumnDefinition::new((design.names.column)(field, &Taken { table, by_field }), type_name);
             if column.name != field.name {
-                column.rest = format!("COMMENT {}", literal(&format!("{FIELD_COMMENT}{}", field.name)));
+                name_field(&mut column, &field.name);
             }
             column
         };
@@ -135,7 +155,8 @@ impl Changes {
         // On a cluster, a key of another type has another shard.
         let (key, columns) = (Mark::in_comment(table).map(|mark| mark.key).unwrap_or_default(), column_of_field(table));
         let is_key = |name: &str| key.iter().any(|field| columns.get(field).is_some_and(|column| column.name == name));
-        let is_fixed = |name: &str| table.is_in_clause(name) || is_key(name);
+        let is_fixed =
+            |name: &str| table.is_in_clause(name) || is_key(name) || version_column(table).as_deref() == Some(name);
         self.retyped.iter().all(|change| is_exact_cast(change.from, change.to) && !is_fixed(&change.column.name))
     }
 }
@@ -147,7 +168,7 @@ pub(crate) fn copy_sql(
     condition: &str,
 ) -> String {
     // A field's column has another name once it is an array.
-    let old_columns = column_of_field(from.1);
+    let (old_columns, version) = (column_of_field(from.1), version_column(to.1));
     let old_of: HashMap<_, _> =
         source_columns(to.1).map(|(field, new)| (&new.name, old_columns.get(&field).copied())).collect();
     let pairs =
@@ -157,7 +178,11 @@ pub(crate) fn copy_sql(
             .filter_map(|new| Some((old_of.get(&new.name).copied().unwrap_or_else(|| from.1.column(&new.name))?, new)));
     let (names, values): (Vec<_>, Vec<_>) = pairs
         .map(|(old, new)| {
-            let column = name(&old.name);
+            let mut column = name(&old.name);
+            // A row from before the table ranked by this column is outranked by any that has a value.
+            if version.as_ref() == Some(&new.name) && old.type_name.contains("Nullable(") {
+                column = format!("ifNull({column}, defaultValueOfTypeName({}))", literal(&new.type_name));
+            }
             let value = match (ColumnType::parse(&old.type_name), ColumnType::parse(&new.type_name)) {
                 (Some(old), Some(new)) => convert(&column, old.data_type, new.data_type),
                 _ => column.clone(),

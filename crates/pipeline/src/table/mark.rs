@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use chferry_clickhouse::{TableDefinition, TableInfo};
 use chferry_core::Objects;
 
-use crate::Mode;
 use crate::state::{BatchId, Writer};
+use crate::{Layout, Mode};
 
 /// The number is the version of the tables' format: their system columns and this comment.
 const PREFIX: &str = "chferry/1 ";
@@ -21,6 +21,15 @@ pub(crate) struct Mark {
     pub mode: Mode,
     pub key: Vec<String>,
     pub arrangement: Arrangement,
+    /// For a table under a platform's orders, the platform's generation that began it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refresh: Option<u64>,
+    /// The table that it replaces stays, as `__previous`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keeps_previous: bool,
+    /// The comment that the table had before it was taken over.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub note: String,
 }
 
 /// What the user asked of the table; the clauses as SQL.
@@ -34,6 +43,8 @@ pub(crate) struct Arrangement {
     pub ttl: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub objects: Objects,
+    #[serde(default, skip_serializing_if = "Layout::is_plain")]
+    pub layout: Layout,
 }
 
 /// What stands beside a table, under the table's name and a suffix.
@@ -46,6 +57,12 @@ pub(crate) enum Companion {
 }
 
 impl Mark {
+    /// Its `build` is empty.
+    pub fn new(sync: &str, generation: u64, mode: Mode, key: Vec<String>, arrangement: Arrangement) -> Self {
+        let (sync, build, note) = (sync.to_owned(), String::new(), String::new());
+        Self { sync, generation, build, mode, key, arrangement, refresh: None, keeps_previous: false, note }
+    }
+
     pub fn of(table: &TableInfo) -> Option<Self> {
         Self::in_comment(&table.definition)
     }

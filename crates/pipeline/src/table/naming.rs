@@ -36,13 +36,14 @@ pub(crate) fn short_hash(text: &str) -> String {
 pub(crate) fn column_name(field: &Field, is_taken: impl Fn(&str) -> bool) -> String {
     // ClickHouse takes arrays named `a.b` and `a.c` for one nested table, and wants them equally long.
     let mut name = if field.data_type.array { field.name.replace('.', "_") } else { field.name.clone() };
-    let is_reserved = |name: &str| {
-        matches!(name, "" | "_row_exists" | "_block_number" | "_block_offset") || SYSTEM_COLUMNS.contains(&name)
-    };
     while is_reserved(&name) || is_taken(&name) {
         name.push('_');
     }
     name
+}
+
+pub(crate) fn is_reserved(column: &str) -> bool {
+    matches!(column, "" | "_row_exists" | "_block_number" | "_block_offset") || SYSTEM_COLUMNS.contains(&column)
 }
 
 #[cfg(test)]

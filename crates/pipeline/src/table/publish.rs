@@ -89,7 +89,8 @@ pub(crate) fn retire(server: &Server, old: &TableName, table: &TableName) -> Res
     let (before, after) = (old.rows.unwrap_or(0), new.rows.unwrap_or(0));
     // A dedup table's count includes versions that merges have yet to remove.
     let comparable = Mark::of(old).is_none_or(|mark| mark.mode != Mode::Dedup);
-    if after * 2 >= before || !comparable {
+    let is_wanted = Mark::of(new).is_some_and(|mark| mark.keeps_previous);
+    if (after * 2 >= before || !comparable) && !is_wanted {
         return server.drop_table(&old.name);
     }
     let kept = if name_is_free { previous } else { previous.with_suffix(&format!("_{:08x}", fastrand::u32(..))) };

@@ -6,6 +6,7 @@ use chferry_core::Result;
 
 use super::{Companion, DELETED, Mark, OP, STREAM, SYSTEM_COLUMNS, VERSION, column_of_field, has_system_column};
 use crate::Mode;
+use crate::layouts::{DELETED_AT, Design};
 use crate::server::Server;
 
 /// A view keeps the columns and types that it was made with, so it is made anew whenever the table's differ.
@@ -31,7 +32,7 @@ pub(crate) fn current_view_sql(server: &Server, table: &TableName, definition: &
         Some(mark) => latest_of_history(table, definition, &mark.key),
         None => {
             let columns = list(shown_columns(definition).map(|column| name(&column.name)));
-            format!("SELECT {columns} FROM {} FINAL WHERE NOT {DELETED}", table.sql())
+            format!("SELECT {columns} FROM {} FINAL WHERE {}", table.sql(), is_not_deleted(definition))
         }
     };
     let view = table.with_suffix(Companion::Current.suffix());
@@ -40,6 +41,18 @@ pub(crate) fn current_view_sql(server: &Server, table: &TableName, definition: &
         server.place(&view),
         literal(&Companion::Current.comment())
     )
+}
+
+/// In another product's layout, a delete is a row that says when it was deleted.
+fn is_not_deleted(table: &TableDefinition) -> String {
+    let is_flagged = has_system_column(table, DELETED).then(|| format!("NOT {DELETED}"));
+    let deleted_at = column_of_field(table).remove(DELETED_AT).filter(|_| Design::of(table).palette.is_some());
+    let is_dated = deleted_at.map(|column| format!("{} IS NULL", name(&column.name)));
+    is_flagged
+        .into_iter()
+        .chain(is_dated)
+        .reduce(|one, other| format!("{one} AND {other}"))
+        .unwrap_or_else(|| "1".into())
 }
 
 /// A tuple keeps `argMax` from skipping nulls, the deletion is judged after the latest version is known, and versions

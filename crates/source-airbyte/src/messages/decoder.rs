@@ -8,7 +8,7 @@ use chferry_core::{Result, limits};
 use serde_json::Value;
 
 use super::envelope::{Envelope, Text, count_changes, mentions_record};
-use super::segment::{Page, Segment};
+use super::segment::{Page, Segment, Sound};
 use super::{Advance, Event, Interpret, Targets};
 
 enum Step {
@@ -214,11 +214,11 @@ impl<'t> Decoder<'t> {
             self.segment(wrong).abandon();
         }
         if let Some(stream) = stream {
-            let segment = self.segment(stream);
+            let (segment, record) = (self.segment(stream), Sound::new(page, data, envelope));
             if filled == Some(stream) {
-                segment.confirm(page, data);
+                segment.confirm(page, record);
             } else {
-                segment.add_data(page, data);
+                segment.add_data(page, record);
             }
             segment.changes += envelope.meta.map_or(0, count_changes);
         }

@@ -32,6 +32,7 @@ pub struct Envelope<'a> {
     pub stream: Option<Text<'a>>,
     pub namespace: Option<Text<'a>>,
     pub meta: Option<&'a [u8]>,
+    pub emitted_at: Option<&'a [u8]>,
 }
 
 impl<'a> Envelope<'a> {
@@ -77,6 +78,7 @@ impl<'a> Envelope<'a> {
                     (true, b"stream") => self.stream = Text::read(scanner)?,
                     (true, b"namespace") => self.namespace = Text::read(scanner)?,
                     (true, b"meta") => self.meta = Some(scanner.value()?),
+                    (true, b"emitted_at") => self.emitted_at = Some(scanner.value()?),
                     _ => drop(scanner.value()?),
                 }
             } else {
@@ -101,6 +103,12 @@ pub fn member<'a>(object: &'a [u8], name: &str) -> Option<&'a [u8]> {
         more = scanner.more(b'}').ok()?;
     }
     None
+}
+
+/// The items of `meta.changes`, without their brackets.
+pub fn listed_changes(meta: &[u8]) -> Option<&[u8]> {
+    Some(member(meta, "changes")?.strip_prefix(b"[")?.strip_suffix(b"]")?.trim_ascii())
+        .filter(|items| !items.is_empty())
 }
 
 /// How many values the source says it has nulled or cut.

@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use chferry_core::json::{Invalid, Scanner};
+use chferry_core::value::Number;
 use chferry_core::{Batch, Record, Result, Rows, Settled};
 use memchr::memmem::Finder;
 
-use super::envelope::member;
+use super::envelope::{Envelope, listed_changes, member};
 use super::lines::{Chunk, position};
 use super::targets::Target;
 
@@ -40,14 +41,29 @@ impl<'a> Page<'a> {
     }
 }
 
+/// A sound record, as places in its chunk.
+#[derive(Clone)]
+pub struct Sound {
+    /// Valid JSON.
+    data: Range<usize>,
+    emitted_at: Option<Range<usize>>,
+    meta: Option<Range<usize>>,
+}
+
+impl Sound {
+    #[inline]
+    pub fn new(page: &Page<'_>, data: Range<usize>, envelope: &Envelope<'_>) -> Self {
+        let place = |text: &[u8]| {
+            let start = text.as_ptr().addr() - page.chunk.bytes().as_ptr().addr();
+            start..start + text.len()
+        };
+        Self { data, emitted_at: envelope.emitted_at.map(place), meta: envelope.meta.map(place) }
+    }
+}
+
 enum Entry {
-    /// Valid JSON in `data`.
-    Data(Range<usize>),
-    Broken {
-        line: Range<usize>,
-        reason: String,
-        is_withheld: bool,
-    },
+    Data(Sound),
+    Broken { line: Range<usize>, reason: String, is_withheld: bool },
 }
 
 pub struct Segment<'t> {
@@ -86,9 +102,9 @@ impl<'t> Segment<'t> {
     }
 
     #[inline]
-    pub fn confirm(&mut self, page: &Page<'_>, data: Range<usize>) {
-        end_row(&mut self.rows, self.target, page, data.clone());
-        self.entries.push(Entry::Data(data));
+    pub fn confirm(&mut self, page: &Page<'_>, record: Sound) {
+        end_row(&mut self.rows, self.target, page, &record);
+        self.entries.push(Entry::Data(record));
         self.pushed += 1;
     }
 
@@ -96,8 +112,8 @@ impl<'t> Segment<'t> {
         self.rows.abandon_row();
     }
 
-    pub fn add_data(&mut self, page: &Page<'_>, data: Range<usize>) {
-        self.entries.push(Entry::Data(data));
+    pub fn add_data(&mut self, page: &Page<'_>, record: Sound) {
+        self.entries.push(Entry::Data(record));
         self.push_entries(page);
     }
 
@@ -128,7 +144,7 @@ impl<'t> Segment<'t> {
     /// all streams together by a few chunks.
     pub fn is_worth_keeping(&self) -> bool {
         let length = |entry: &Entry| match entry {
-            Entry::Data(text) | Entry::Broken { line: text, .. } => text.len(),
+            Entry::Data(Sound { data: text, .. }) | Entry::Broken { line: text, .. } => text.len(),
         };
         self.largest_batch <= 4 * self.entries.iter().map(length).sum::<usize>() + (16 << 10)
     }
@@ -137,14 +153,16 @@ impl<'t> Segment<'t> {
         let bytes = page.chunk.bytes();
         while let Some(entry) = self.entries.get(self.pushed).filter(|_| !self.rows.is_full()) {
             match entry {
-                Entry::Data(data) => match self.rows.push_object(&mut Scanner::new(&bytes[data.clone()])) {
-                    Ok(()) => end_row(&mut self.rows, self.target, page, data.clone()),
-                    Err(invalid) => self.rows.reject(
-                        format!("the record's `data` is {invalid}"),
-                        page.position(data.start),
-                        Record::Json(&bytes[data.clone()]),
-                    ),
-                },
+                Entry::Data(record @ Sound { data, .. }) => {
+                    match self.rows.push_object(&mut Scanner::new(&bytes[data.clone()])) {
+                        Ok(()) => end_row(&mut self.rows, self.target, page, record),
+                        Err(invalid) => self.rows.reject(
+                            format!("the record's `data` is {invalid}"),
+                            page.position(data.start),
+                            Record::Json(&bytes[data.clone()]),
+                        ),
+                    }
+                }
                 Entry::Broken { line, reason, is_withheld } => {
                     let record = if *is_withheld { Record::Withheld } else { Record::Text(&bytes[line.clone()]) };
                     self.rows.reject(reason, page.position(line.start), record);
@@ -156,8 +174,9 @@ impl<'t> Segment<'t> {
 }
 
 #[inline]
-fn end_row(rows: &mut Rows, target: &Target, page: &Page<'_>, range: Range<usize>) {
-    let data = &page.chunk.bytes()[range.clone()];
+fn end_row(rows: &mut Rows, target: &Target, page: &Page<'_>, record: &Sound) {
+    let text = |place: &Range<usize>| &page.chunk.bytes()[place.clone()];
+    let (data, before) = (text(&record.data), rows.rows());
     for (name, path) in &target.nested {
         if let Some(value) = path.iter().try_fold(data, |object, key| member(object, key)) {
             let field = rows.field(name);
@@ -170,5 +189,10 @@ fn end_row(rows: &mut Rows, target: &Target, page: &Page<'_>, range: Range<usize
     if page.is_delete(data) {
         rows.mark_deleted();
     }
-    rows.end_row(|| page.position(range.start), Record::Json(data));
+    rows.end_row(|| page.position(record.data.start), Record::Json(data));
+    if rows.keeps_origins() && rows.rows() > before {
+        let emitted_at = record.emitted_at.as_ref().and_then(|place| Number::parse(text(place)));
+        let milliseconds = emitted_at.and_then(|time| time.to_i64().or_else(|| Some(time.to_f64()? as i64)));
+        rows.note_origin(milliseconds, record.meta.as_ref().and_then(|place| listed_changes(text(place))));
+    }
 }

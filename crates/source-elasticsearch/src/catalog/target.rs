@@ -84,6 +84,7 @@ impl Target {
             },
             key,
             key_is_opaque: true,
+            has_own_order: true,
             timestamp: fields.iter().find(|field| field.name == "@timestamp").map(|field| field.name.clone()),
             fields,
             incremental: true,

@@ -53,6 +53,9 @@ impl Pusher {
                 rows.push_unfit(field, text);
             }
         } else if kind.array {
+            if rows.wants_arrays_as_json() && self.push_list_as_json(rows, field, kind.base, text).is_some() {
+                return;
+            }
             rows.push_cell(field, text, text);
         } else if exact::from_text(kind.base, text, push_exact) != Some(true) {
             match plain_spelling(kind.base, text, data_type.scalar) {
@@ -108,7 +111,7 @@ impl Pusher {
     /// JSON's decoder judges each element, and widens the column or rescues the list.
     fn push_list_as_json(&mut self, rows: &mut Rows, field: FieldId, base: Base, text: &[u8]) -> Option<()> {
         let (wanted, json) = (rows.data_type(field).scalar, &mut self.json);
-        let is_bare = wanted != Scalar::String
+        let is_bare = (wanted != Scalar::String || rows.wants_arrays_as_json())
             && matches!(
                 base,
                 Base::Bool | Base::Int2 | Base::Int4 | Base::Int8 | Base::Float4 | Base::Float8 | Base::Numeric

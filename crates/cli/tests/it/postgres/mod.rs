@@ -6,6 +6,7 @@ mod cursors;
 mod definitions;
 mod exclusions;
 mod large;
+mod layouts;
 mod pair;
 mod random;
 mod refusals;

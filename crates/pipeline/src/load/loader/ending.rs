@@ -159,6 +159,8 @@ impl Loader<'_> {
             mode,
             rows: lane.counts.rows,
             rescued: lane.counts.rescued,
+            rescued_in: target.plan.shaping.design().rescues_into(),
+            rescued_where: target.plan.shaping.design().rescued_where,
             rejected: lane.counts.rejected,
             published: !target.is_building(),
             unchanged: lane.kept,

@@ -232,7 +232,8 @@ impl<'a> Loader<'a> {
         if age < self.spec.half_flush() || (self.courier.is_busy()? && age < LONGEST_GATHERING) {
             return Ok(());
         }
-        let builds_too = self.last_build_commit.elapsed() >= BUILD_CHECKPOINT_AGE;
+        // A platform does wait, for its states.
+        let builds_too = self.last_build_commit.elapsed() >= BUILD_CHECKPOINT_AGE || !self.spec.orders.is_empty();
         if builds_too {
             self.last_build_commit = Instant::now();
         }
@@ -307,8 +308,8 @@ impl<'a> Loader<'a> {
             (&self.lanes[index], |counts: Counts| (counts.rescued + counts.rejected).checked_ilog10());
         if self.spec.follow && magnitude(lane.counts) > magnitude(before) {
             let Counts { rescued, rejected, .. } = lane.counts;
-            let warning =
-                format!("`{}` so far: {rescued} values in __rescued, {rejected} records rejected", lane.label);
+            let column = self.targets[lane.target].plan.shaping.design().rescues_into();
+            let warning = format!("`{}` so far: {rescued} values in {column}, {rejected} records rejected", lane.label);
             self.writer.server.context.report(Report::Warning(&warning));
         }
     }
