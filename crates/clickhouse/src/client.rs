@@ -12,7 +12,7 @@ use chferry_core::value::TimeRange;
 use crate::replicas::Replicas;
 use crate::sql::{list, literal, name};
 use crate::transport::{self, Payload, Request, Transport};
-use crate::{Address, ServerError, TableName, tls};
+use crate::{Address, Answer, Reading, ServerError, TableName, tls};
 
 type Settings = &'static [(&'static str, &'static str)];
 
@@ -138,6 +138,11 @@ impl Client {
         Ok(Self(Arc::new(inner)))
     }
 
+    /// Whether one is a clone of the other.
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     pub fn version(&self) -> &str {
         &self.0.server.version
     }
@@ -205,6 +210,11 @@ impl Client {
     /// Runs a user's statement in the URL's database, and copies its output as it comes. The outer error is `out`'s.
     pub fn stream(&self, sql: &str, format: &str, out: &mut dyn Write) -> std::io::Result<Result<(), ServerError>> {
         self.0.transport.stream(sql, format, out)
+    }
+
+    /// Runs a query with the caller's settings, and none of ours.
+    pub fn read(&self, reading: &Reading<'_>) -> Result<Answer, ServerError> {
+        self.0.transport.read(reading)
     }
 }
 

@@ -8,8 +8,9 @@ use ureq::http::Response;
 use ureq::{Agent, Body, SendBody};
 
 use crate::frames::Packed;
+use crate::read::json_rows;
 use crate::transport::{CONNECT_TIMEOUT, IDLE_CONNECTIONS, Payload, Request, Transport, WRITE_BUFFER};
-use crate::{Address, ServerError};
+use crate::{Address, Answer, Reading, Scanned, ServerError};
 
 const EXCEPTION_CODE: &str = "x-clickhouse-exception-code";
 
@@ -135,6 +136,32 @@ impl Transport for Http {
             }
         }
     }
+
+    fn read(&self, reading: &Reading<'_>) -> Result<Answer, ServerError> {
+        let names = Vec::from_iter(reading.parameters.iter().map(|(name, _)| format!("param_{name}")));
+        let mut parameters = reading.settings.to_vec();
+        parameters.extend(names.iter().zip(reading.parameters).map(|(name, (_, value))| (&name[..], &value[..])));
+        parameters.extend([("default_format", "JSONCompactEachRowWithNamesAndTypes"), ("wait_end_of_query", "1")]);
+        parameters.extend((!reading.query_id.is_empty()).then_some(("query_id", reading.query_id)));
+        parameters.extend(self.database.as_deref().map(|database| ("database", database)));
+        let (sql, timeout) = (reading.sql, Some(reading.timeout));
+        let mut response =
+            self.send(Post { sql, parameters: &parameters, data: None, timeout, compressed: self.compresses })?;
+        let scanned = scanned(&response).unwrap_or_default();
+        let mut reply = Vec::new();
+        content(&mut response)?.take(reading.most_bytes as u64 + 1).read_to_end(&mut reply)?;
+        reading.check_size(reply.len())?;
+        let mut rows = json_rows(&reply)?.into_iter();
+        let mut header = || rows.next().into_iter().flatten().flatten();
+        Ok(Answer { columns: header().zip(header()).collect(), rows: rows.collect(), scanned, bytes: reply.len() })
+    }
+}
+
+fn scanned(response: &Response<Body>) -> Option<Scanned> {
+    let summary: serde_json::Value =
+        serde_json::from_slice(response.headers().get("x-clickhouse-summary")?.as_bytes()).ok()?;
+    let count = |name| summary.get(name)?.as_str()?.parse().ok();
+    Some(Scanned { rows: count("read_rows")?, bytes: count("read_bytes")? })
 }
 
 fn login_headers(address: &Address) -> Vec<(&'static str, String)> {

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::transport::{self, CONNECT_TIMEOUT, Payload, Request, Transport};
-use crate::{Address, Protocol, ServerError, code};
+use crate::{Address, Answer, Protocol, Reading, ServerError, code};
 
 const NATIVE_PORT: u16 = 9000;
 const NATIVE_TLS_PORT: u16 = 9440;
@@ -82,5 +82,9 @@ impl Transport for Replicas {
             transport.stream(sql, format, out).map(|ended| ended.map(Ok)).unwrap_or_else(|unwritten| Ok(Err(unwritten)))
         });
         streamed.map_or_else(|error| Ok(Err(error)), |written| written.map(Ok))
+    }
+
+    fn read(&self, reading: &Reading<'_>) -> Result<Answer, ServerError> {
+        self.on_current(|transport| transport.read(reading))
     }
 }

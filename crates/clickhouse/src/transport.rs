@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::http::Http;
 use crate::tcp::Tcp;
-use crate::{Address, Protocol, ServerError};
+use crate::{Address, Answer, Protocol, Reading, ServerError};
 
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 pub(crate) const IDLE_CONNECTIONS: usize = 8;
@@ -17,6 +17,8 @@ pub(crate) trait Transport: Send + Sync {
 
     /// Runs a user's statement in the URL's database, and copies its output as it comes. The outer error is `out`'s.
     fn stream(&self, sql: &str, format: &str, out: &mut dyn Write) -> io::Result<Result<(), ServerError>>;
+
+    fn read(&self, reading: &Reading<'_>) -> Result<Answer, ServerError>;
 }
 
 pub(crate) fn open(address: &Address) -> Result<Box<dyn Transport>, ServerError> {

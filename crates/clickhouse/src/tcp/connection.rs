@@ -12,7 +12,7 @@ use super::wire::{BLOCK_INFO, Cells, Wire, read_block};
 use crate::frames::{Packed, Unpacked};
 use crate::socket::Socket;
 use crate::transport::{CONNECT_TIMEOUT, WRITE_BUFFER};
-use crate::{Address, ServerError, tls};
+use crate::{Address, Scanned, ServerError, tls};
 
 /// The last before profile events, per-column serialization flags and chunking, none of which we need.
 const REVISION: usize = 54448;
@@ -42,6 +42,8 @@ mod server {
 pub(super) struct Connection {
     stream: BufReader<Box<dyn Stream>>,
     compresses: bool,
+    /// By the latest query.
+    pub scanned: Scanned,
 }
 
 pub(super) struct Query<'a> {
@@ -82,7 +84,11 @@ impl Connection {
             Some(config) => Box::new(StreamOwned::new(tls::session(config, address)?, socket)),
             None => Box::new(socket),
         };
-        let mut connection = Self { stream: BufReader::with_capacity(64 << 10, stream), compresses: address.compress };
+        let mut connection = Self {
+            stream: BufReader::with_capacity(64 << 10, stream),
+            compresses: address.compress,
+            scanned: Scanned::default(),
+        };
         let mut hello = vec![client::HELLO];
         write_program(&mut hello, GREETING);
         write_strings(&mut hello, [database, &address.user, &address.password]);
@@ -125,6 +131,7 @@ impl Connection {
         const OVER_TCP: u8 = 1;
         const MUST_BE_KNOWN: u8 = 1;
         const TO_COMPLETION: u8 = 2;
+        self.scanned = Scanned::default();
         let mut head = vec![client::QUERY];
         write_strings(&mut head, [query.id]);
         head.push(INITIAL_QUERY);
@@ -171,7 +178,11 @@ impl Connection {
                 }
                 server::EXCEPTION => return Err(read_exception(input)?),
                 server::END_OF_STREAM => return Ok(Reply::End),
-                server::PROGRESS => input.skip_numbers(5)?,
+                server::PROGRESS => {
+                    self.scanned.rows += input.number()?;
+                    self.scanned.bytes += input.number()?;
+                    input.skip_numbers(3)?;
+                }
                 // Two of them are flags, which read as numbers.
                 server::PROFILE_INFO => input.skip_numbers(6)?,
                 server::LOG => {

@@ -2,6 +2,7 @@
 
 mod connection;
 mod output;
+mod read;
 mod wire;
 
 use std::io::{self, Read, Write};
@@ -14,7 +15,7 @@ use rustls::ClientConfig;
 use self::connection::{Connection, Query, Reply};
 use self::output::{Statement, formatted};
 use crate::transport::{IDLE_CONNECTIONS, Payload, Request, Transport};
-use crate::{Address, ServerError};
+use crate::{Address, Answer, Reading, ServerError};
 
 /// Below the time after which load balancers and NATs usually forget a connection without a word.
 const LONGEST_IDLE: Duration = Duration::from_secs(30);
@@ -24,13 +25,36 @@ const SMALL_BLOCK: u64 = 64 << 10;
 pub(crate) struct Tcp {
     address: Address,
     tls: Option<Arc<ClientConfig>>,
-    idle: Mutex<Vec<(Connection, Instant)>>,
+    idle: Idle,
+    /// Those that logged in to the URL's database.
+    readers: Idle,
+}
+
+#[derive(Default)]
+struct Idle(Mutex<Vec<(Connection, Instant)>>);
+
+impl Idle {
+    /// Passes over those that the server has closed, so that nothing sent on one is ever in doubt.
+    fn take(&self, deadline: Option<Instant>) -> Option<Connection> {
+        let mut idle = self.0.lock();
+        std::iter::from_fn(|| idle.pop()).find_map(|(mut connection, since)| {
+            connection.set_deadline(deadline);
+            (since.elapsed() < LONGEST_IDLE && connection.is_open()).then_some(connection)
+        })
+    }
+
+    fn put(&self, connection: Connection) {
+        let mut idle = self.0.lock();
+        if idle.len() < IDLE_CONNECTIONS {
+            idle.push((connection, Instant::now()));
+        }
+    }
 }
 
 impl Tcp {
     pub fn new(address: &Address) -> Result<Self, ServerError> {
         let tls = address.secure.then(|| address.tls.for_native()).transpose()?;
-        Ok(Self { address: address.clone(), tls, idle: Mutex::default() })
+        Ok(Self { address: address.clone(), tls, idle: Idle::default(), readers: Idle::default() })
     }
 
     fn open(&self, database: &str, deadline: Option<Instant>) -> Result<Connection, ServerError> {
@@ -39,17 +63,8 @@ impl Tcp {
         Ok(connection)
     }
 
-    /// Passes over those that the server has closed, so that nothing sent on one is ever in doubt.
-    fn take_idle(&self, deadline: Option<Instant>) -> Option<Connection> {
-        let mut idle = self.idle.lock();
-        std::iter::from_fn(|| idle.pop()).find_map(|(mut connection, since)| {
-            connection.set_deadline(deadline);
-            (since.elapsed() < LONGEST_IDLE && connection.is_open()).then_some(connection)
-        })
-    }
-
     fn connection(&self, deadline: Option<Instant>) -> Result<Connection, ServerError> {
-        self.take_idle(deadline).map_or_else(|| self.open("", deadline), Ok)
+        self.idle.take(deadline).map_or_else(|| self.open("", deadline), Ok)
     }
 
     /// Gives a connection that waits for the INSERT's block. No row has been sent, so a stale one is just replaced.
@@ -64,7 +79,7 @@ impl Tcp {
                 }
             }
         };
-        match self.take_idle(deadline).map(begin) {
+        match self.idle.take(deadline).map(begin) {
             None | Some(Err(ServerError::Network(_))) => begin(self.open("", deadline)?),
             Some(begun) => begun,
         }
@@ -100,10 +115,7 @@ impl Transport for Tcp {
                 Reply::End => break,
             }
         }
-        let mut idle = self.idle.lock();
-        if idle.len() < IDLE_CONNECTIONS {
-            idle.push((connection, Instant::now()));
-        }
+        self.idle.put(connection);
         Ok(reply)
     }
 
@@ -125,5 +137,9 @@ impl Transport for Tcp {
         };
         let outcome = run();
         written.map(|()| outcome)
+    }
+
+    fn read(&self, reading: &Reading<'_>) -> Result<Answer, ServerError> {
+        self.answer(reading)
     }
 }
