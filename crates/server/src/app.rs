@@ -25,6 +25,7 @@ pub struct Settings {
     pub notify_url: Option<String>,
     /// In bytes, for all running syncs together.
     pub memory: usize,
+    pub query_limits: crate::QueryLimits,
     pub sources: Box<dyn SourceKinds>,
 }
 
@@ -36,6 +37,7 @@ pub struct App {
     pub(crate) stop: Stop,
     pub(crate) metrics: metrics::Metrics,
     pub(crate) clients: destinations::Clients,
+    pub(crate) queries: crate::queries::Engines,
     pub(crate) tokens: tokens::Known,
     pub(crate) edits: resource::Edits,
     pub(crate) options: syncs::Options,
@@ -55,6 +57,7 @@ impl App {
             stop: Stop::default(),
             metrics: Default::default(),
             clients: Default::default(),
+            queries: Default::default(),
             tokens: Default::default(),
             edits: Default::default(),
             workers: Default::default(),

@@ -12,6 +12,7 @@ mod logs;
 mod meter;
 mod metrics;
 mod probes;
+mod queries;
 mod resource;
 mod scheduler;
 mod sources;
@@ -31,6 +32,7 @@ use chferry_api::token::Token;
 use chferry_core::{Error, Result, Stop};
 
 pub use app::{App, Settings};
+pub use chferry_queries::Limits as QueryLimits;
 pub use http::problem::{Problem, Reply};
 pub use logs::{LogFormat, start_logging};
 pub use meter::Meter;
@@ -53,7 +55,7 @@ fn admin_routes() -> Routes {
 
 /// The routes that take either scope. A handler learns which from `Extension<Scope>`.
 fn query_routes() -> Routes {
-    Routes::default().merge(metrics::routes())
+    Routes::default().merge(metrics::routes()).merge(queries::routes())
 }
 
 /// The routes that need no token. No middleware stands before them.

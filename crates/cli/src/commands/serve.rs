@@ -1,14 +1,16 @@
 //! `chferry serve`.
 
 use std::io::IsTerminal;
+use std::num::NonZeroU16;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 
 use chferry_core::source::Source;
 use chferry_core::{Error, Result};
 use chferry_pipeline::parse_memory;
-use chferry_server::{FirstToken, LogFormat, Server, Settings, SourceKinds, start_logging};
+use chferry_server::{FirstToken, LogFormat, QueryLimits, Server, Settings, SourceKinds, start_logging};
 
 use super::Call;
 use crate::exit::Exit;
@@ -38,6 +40,12 @@ pub struct Serve {
     /// Gets a POST when a sync that names no URL of its own starts to fail, and when it recovers
     #[arg(long, value_name = "URL", env = "CHFERRY_NOTIFY_URL", hide_env_values = true)]
     notify_url: Option<String>,
+    /// How many seconds one query may run
+    #[arg(long, value_name = "SECONDS", env = "CHFERRY_QUERY_SECONDS", default_value = "30")]
+    query_seconds: NonZeroU16,
+    /// How much of ClickHouse's memory one query may take
+    #[arg(long, value_name = "SIZE", env = "CHFERRY_QUERY_MEMORY", default_value = "2GB", value_parser = parse_memory)]
+    query_memory: usize,
     /// The form of the log [default: text on a terminal, else json]
     #[arg(long, value_name = "FORMAT", env = "CHFERRY_LOG_FORMAT")]
     log_format: Option<LogFormat>,
@@ -59,6 +67,10 @@ impl Serve {
             public_url: self.public_url.clone(),
             notify_url: self.notify_url.clone(),
             memory: self.memory,
+            query_limits: QueryLimits {
+                time: Duration::from_secs(self.query_seconds.get().into()),
+                memory: self.query_memory,
+            },
             sources: Box::new(BuiltInSources { data_dir: call.data_dir.clone() }),
         };
         let server = Server::open(listener, settings)?;

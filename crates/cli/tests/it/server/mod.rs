@@ -1,4 +1,5 @@
 //! `chferry serve`, through its API.
 
+mod queries;
 mod resources;
 mod syncs;

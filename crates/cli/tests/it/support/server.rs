@@ -145,6 +145,11 @@ impl Server {
         [&self.user, &self.password].map(|part| utf8_percent_encode(part, NON_ALPHANUMERIC).to_string()).join(":")
     }
 
+    /// Of the same user, unescaped.
+    pub fn credentials(&self) -> (&str, &str) {
+        (&self.user, &self.password)
+    }
+
     pub fn kill(&self) {
         signal(self.engine().pid(), libc::SIGKILL);
     }
