@@ -12,6 +12,8 @@ use ureq::http::{Request, Uri};
 use ureq::tls::{RootCerts, TlsConfig};
 
 use crate::Change;
+use crate::catalog::Kind;
+use crate::token::Caller;
 
 pub const DEFAULT_URL: &str = "http://127.0.0.1:8642";
 /// A change can wait for ClickHouse, or for a run to end.
@@ -28,6 +30,7 @@ pub struct Client {
 /// A problem document; or, with status 0, why there was no answer.
 #[derive(Debug, Default, Deserialize)]
 pub struct Refusal {
+    pub r#type: String,
     pub status: u16,
     pub detail: String,
     pub field: Option<String>,
@@ -37,7 +40,7 @@ pub struct Refusal {
 /// What reaches `url`, if that is an HTTP or HTTPS address. It follows no redirect, and uses no proxy for loopback.
 pub fn agent_for(url: &str, patience: Duration) -> Option<Agent> {
     let uri: Uri = url.parse().ok()?;
-    let host = uri.host().filter(|_| matches!(uri.scheme_str(), Some("http" | "https")))?;
+    uri.host().filter(|_| matches!(uri.scheme_str(), Some("http" | "https")))?;
     let mut config = Agent::config_builder()
         .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
         .http_status_as_error(false)
@@ -45,10 +48,16 @@ pub fn agent_for(url: &str, patience: Duration) -> Option<Agent> {
         .max_idle_age(Duration::from_secs(5))
         .timeout_connect(Some(Duration::from_secs(10)))
         .timeout_global(Some(patience));
-    if host == "localhost" || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback()) {
+    if is_local(url) {
         config = config.proxy(None);
     }
     Some(config.build().into())
+}
+
+pub fn is_local(url: &str) -> bool {
+    let uri = url.parse::<Uri>().unwrap_or_default();
+    let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
 }
 
 impl Client {
@@ -59,8 +68,17 @@ impl Client {
         Ok(Self { agent, url: url.trim_end_matches('/').into(), token: token.trim().into() })
     }
 
+    pub fn kinds(&self) -> Result<Vec<Kind>, Refusal> {
+        self.call("GET", "openapi.json", None).map(|document| Kind::all_in(&document))
+    }
+
+    /// The name of the token in use, unless it is the server's first.
+    pub fn own_token(&self) -> Result<Option<String>, Refusal> {
+        self.call("GET", "api/v1/caller", None).map(|caller: Caller| caller.name)
+    }
+
     pub fn list(&self, kind: &str) -> Result<Vec<Value>, Refusal> {
-        self.call("GET", kind, None)
+        self.call("GET", &format!("api/v1/{kind}"), None)
     }
 
     pub fn get(&self, kind: &str, name: &str) -> Result<Option<Value>, Refusal> {
@@ -68,7 +86,7 @@ impl Client {
     }
 
     pub fn create(&self, kind: &str, document: &Value) -> Result<Value, Refusal> {
-        self.call("POST", kind, Some(document))
+        self.call("POST", &format!("api/v1/{kind}"), Some(document))
     }
 
     pub fn put(&self, kind: &str, name: &str, document: &Value) -> Result<Value, Refusal> {
@@ -92,7 +110,7 @@ impl Client {
         };
         let request = Request::builder()
             .method(method)
-            .uri(format!("{}/api/v1/{path}", self.url))
+            .uri(format!("{}/{path}", self.url))
             .header("authorization", format!("Bearer {}", self.token))
             .header("content-type", "application/json");
         let invalid = |_| Refusal::local("the token is not valid in a header", "check it for line breaks");
@@ -115,7 +133,7 @@ impl Client {
 }
 
 fn path(kind: &str, name: &str) -> String {
-    format!("{kind}/{}", utf8_percent_encode(name, NON_ALPHANUMERIC))
+    format!("api/v1/{kind}/{}", utf8_percent_encode(name, NON_ALPHANUMERIC))
 }
 
 fn unless_missing<T>(answer: Result<T, Refusal>) -> Result<Option<T>, Refusal> {

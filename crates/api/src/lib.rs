@@ -1,6 +1,7 @@
 //! The bodies of the REST API. Each field is defined here once: its comment is its description in the OpenAPI
 //! document, and from there in Terraform. A sync's options are the flags of `chferry sync`, and are not repeated.
 
+pub mod catalog;
 pub mod client;
 pub mod destination;
 pub mod run;
@@ -13,6 +14,14 @@ use utoipa::ToSchema;
 
 /// The destination that `--to` names, or the embedded ClickHouse.
 pub const DEFAULT_DESTINATION: &str = "default";
+
+/// The `type` of the problem that refuses a change to a field which only a new resource can have otherwise.
+pub const FIXED_FIELD: &str = "urn:chferry:fixed-field";
+
+/// What one resource of a kind is called.
+pub fn noun(kind: &str) -> &str {
+    kind.trim_end_matches('s')
+}
 
 /// For `#[serde(default = ...)]`.
 pub fn default_destination() -> String {

@@ -29,3 +29,11 @@ pub struct TokenStatus {
     #[schema(format = Password)]
     pub token: Option<String>,
 }
+
+/// The token that a request came with.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct Caller {
+    /// Null for the first admin token
+    pub name: Option<String>,
+    pub scope: Scope,
+}

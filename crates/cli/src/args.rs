@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::commands::{check, completions, discover, drop, local, query, serve, status, sync};
+use crate::commands::{apply, check, completions, discover, drop, local, query, serve, status, sync};
 use crate::destination::LinkArgs;
 use crate::terminal::Verbosity;
 
@@ -55,6 +55,9 @@ pub enum Command {
     /// Run schedules, webhooks, the API and the web page
     #[command(after_help = serve::AFTER_HELP)]
     Serve(serve::Serve),
+    /// Make a server's resources match a TOML file
+    #[command(after_help = apply::AFTER_HELP)]
+    Apply(apply::Apply),
     /// Print a shell's completion script
     #[command(after_help = completions::AFTER_HELP)]
     Completions(completions::Completions),
@@ -96,6 +99,7 @@ impl Command {
             Self::Check(command) => command.output.json,
             Self::Status(command) => command.output.json,
             Self::Drop(command) => command.output.json,
+            Self::Apply(command) => command.output.json,
             Self::Query(_) | Self::Local(_) | Self::Serve(_) | Self::Completions(_) => false,
         }
     }
@@ -132,6 +136,7 @@ mod tests {
             include_str!("../../../docs/debezium.md"),
             include_str!("../../../docs/postgres.md"),
             include_str!("../../../docs/server.md"),
+            include_str!("../../../docs/apply.md"),
         ]
         .concat();
         let cli = Cli::command();

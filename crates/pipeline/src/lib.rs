@@ -26,7 +26,7 @@ mod table;
 pub use check::{Findings, Problem, check};
 pub use forget::forget;
 pub use layouts::Layout;
-pub use owned::{drop_owned_tables, owned_tables};
+pub use owned::OwnedTables;
 pub use preview::{Preview, StreamPreview, TablePreview, preview, preview_streams};
 pub use server::Destination;
 pub use spec::{Choices, Mode, Order, SyncId, SyncSpec, parse_memory};

@@ -9,13 +9,15 @@ use parking_lot::Mutex;
 use chferry_core::{Context, Report, Result, Stop};
 use chferry_pipeline::Destination;
 
-use crate::store::Store;
+use crate::store::{self, Store};
 use crate::{Problem, Reply, SourceKinds, destinations, metrics, resource, scheduler, syncs, tokens};
 
 /// What the command line decides.
 pub struct Settings {
     /// The one named `default`. Its data folder is the server's.
     pub destination: Destination,
+    /// The `default` destination's.
+    pub cluster: Option<String>,
     pub admin_token: Option<String>,
     /// What encrypts the records, in place of a generated key.
     pub secret_key: Option<String>,
@@ -47,7 +49,7 @@ pub struct App {
 
 impl App {
     pub(crate) fn open(settings: Settings, address: SocketAddr) -> Result<Arc<Self>> {
-        let store = Store::open(&settings.destination.data_dir.join("server"), settings.secret_key.as_deref())?;
+        let store = Store::open(&store::folder_in(&settings.destination.data_dir), settings.secret_key.as_deref())?;
         Ok(Arc::new(Self {
             options: syncs::Options::new(&*settings.sources),
             scheduler: Default::default(),

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -54,6 +55,16 @@ impl App {
         let data_dir = self.settings.destination.data_dir.clone();
         Ok(chferry_pipeline::Destination { label: address.to_string(), address, data_dir, revive: None })
     }
+}
+
+/// Starts the embedded ClickHouse again when it has died, since a query does not.
+pub fn start_worker(app: &Arc<App>) -> chferry_core::Result<()> {
+    let Some(revive) = app.settings.destination.revive.clone() else { return Ok(()) };
+    app.spawn_worker("engine", move |app| {
+        while !app.stop.wait(Duration::from_secs(1)) {
+            revive();
+        }
+    })
 }
 
 fn address_of(destination: &Destination) -> Reply<Address> {
@@ -121,7 +132,7 @@ impl Resource for Destination {
             password: address.password,
             database: address.database.unwrap_or_else(|| "default".into()),
             secure: address.secure,
-            cluster: None,
+            cluster: app.settings.cluster.clone(),
         })
     }
 

@@ -28,7 +28,6 @@ use utoipa_axum::router::OpenApiRouter;
 use chferry_api::destination::Destination;
 use chferry_api::source::Source;
 use chferry_api::sync::Sync;
-use chferry_api::token::Token;
 use chferry_core::{Error, Result, Stop};
 
 pub use app::{App, Settings};
@@ -38,7 +37,7 @@ pub use logs::{LogFormat, start_logging};
 pub use meter::Meter;
 pub use metrics::serve_metrics;
 pub use sources::SourceKinds;
-pub use tokens::FirstToken;
+pub use tokens::{FirstToken, admin_token_path};
 
 type Routes = OpenApiRouter<Arc<App>>;
 
@@ -48,7 +47,7 @@ fn admin_routes() -> Routes {
         .merge(resource::routes::<Destination>())
         .merge(resource::routes::<Source>())
         .merge(resource::routes::<Sync>())
-        .merge(resource::routes::<Token>())
+        .merge(tokens::routes())
         .merge(probes::routes())
         .merge(syncs::routes())
 }
@@ -65,6 +64,7 @@ fn open_routes() -> Routes {
 
 /// Starts what works in the background. Each worker ends when `app.stop` is requested.
 fn start_workers(app: &Arc<App>) -> Result<()> {
+    destinations::start_worker(app)?;
     scheduler::start_worker(app)?;
     Ok(())
 }

@@ -1,24 +1,27 @@
 //! Bearer tokens. Only their digests are kept.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use axum::{Extension, Json};
 use parking_lot::RwLock;
+use utoipa_axum::routes;
 
-use chferry_api::token::{Scope, Token, TokenStatus};
+use chferry_api::token::{Caller, Scope, Token, TokenStatus};
 use chferry_core::Result;
 
-use crate::resource::Resource;
+use crate::resource::{self, Resource};
 use crate::store::cipher::{digest, kept_secret, random_secret};
-use crate::{App, Reply};
+use crate::{App, Reply, Routes, store};
 
 const DIGESTS: &str = "token_digests";
+const FIRST: Caller = Caller { name: None, scope: Scope::Admin };
 
 #[derive(Default)]
 pub struct Known {
     /// By digest, so the time of a lookup tells nothing of a token.
-    scopes: RwLock<HashMap<String, Scope>>,
+    callers: RwLock<HashMap<String, Caller>>,
 }
 
 /// Where the first admin token comes from. It is no resource, so it cannot be deleted by mistake.
@@ -28,24 +31,43 @@ pub enum FirstToken {
 }
 
 impl Known {
-    pub fn scope_of(&self, token: &str) -> Option<Scope> {
-        self.scopes.read().get(&digest(token)).copied()
+    pub fn caller(&self, token: &str) -> Option<Caller> {
+        self.callers.read().get(&digest(token)).cloned()
     }
 }
 
 pub fn load(app: &App) -> Result<FirstToken> {
-    let mut scopes = app.tokens.scopes.write();
+    let mut callers = app.tokens.callers.write();
     for token in app.all::<Token>()? {
-        scopes.extend(app.store.get(DIGESTS, &token.name)?.map(|digest| (digest, token.scope)));
+        callers.extend(app.store.get(DIGESTS, &token.name)?.map(|digest| (digest, caller_with(&token))));
     }
     if let Some(token) = &app.settings.admin_token {
-        scopes.insert(digest(token.trim()), Scope::Admin);
+        callers.insert(digest(token.trim()), FIRST);
         return Ok(FirstToken::Given);
     }
-    let path = app.store.folder.join("admin-token");
+    let path = admin_token_path(&app.settings.destination.data_dir);
     let (token, is_new) = kept_secret(&path, generate)?;
-    scopes.extend((!token.is_empty()).then(|| (digest(&token), Scope::Admin)));
+    callers.extend((!token.is_empty()).then(|| (digest(&token), FIRST)));
     Ok(FirstToken::Kept { token, path, is_new })
+}
+
+pub fn admin_token_path(data_dir: &Path) -> PathBuf {
+    store::folder_in(data_dir).join("admin-token")
+}
+
+pub fn routes() -> Routes {
+    resource::routes::<Token>().routes(routes!(get_caller))
+}
+
+/// The token that this request came with
+#[utoipa::path(get, path = "/api/v1/caller", tag = "tokens",
+    responses((status = 200, description = "Its name and scope", body = Caller)))]
+async fn get_caller(Extension(caller): Extension<Caller>) -> Json<Caller> {
+    Json(caller)
+}
+
+fn caller_with(token: &Token) -> Caller {
+    Caller { name: Some(token.name.clone()), scope: token.scope }
 }
 
 fn generate() -> String {
@@ -67,13 +89,13 @@ impl Resource for Token {
 
     fn saved(&self, _: Option<&Self>, app: &Arc<App>) -> Reply<()> {
         let digest = app.store.get(DIGESTS, &self.name)?;
-        app.tokens.scopes.write().extend(digest.map(|digest| (digest, self.scope)));
+        app.tokens.callers.write().extend(digest.map(|digest| (digest, caller_with(self))));
         Ok(())
     }
 
     fn deleting(&self, _: bool, app: &Arc<App>) -> Reply<()> {
         if let Some(digest) = app.store.get::<String>(DIGESTS, &self.name)? {
-            app.tokens.scopes.write().remove(&digest);
+            app.tokens.callers.write().remove(&digest);
         }
         app.store.remove(DIGESTS, &self.name)
     }

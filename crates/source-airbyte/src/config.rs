@@ -144,7 +144,7 @@ fn map_strings(value: &Value, change: &mut impl FnMut(&str) -> Result<String, St
 }
 
 /// Replaces each `${NAME}` with that variable, and `$${` with `${`.
-fn expand(mut text: &str) -> Result<String, String> {
+pub fn expand(mut text: &str) -> Result<String, String> {
     let is_variable = |name: &str| {
         !name.is_empty() && name.chars().all(|character| character.is_ascii_alphanumeric() || character == '_')
     };

@@ -34,6 +34,9 @@ pub struct Serve {
     /// How others reach the server, for webhook URLs and the login link [default: from each request]
     #[arg(long, value_name = "URL", env = "CHFERRY_PUBLIC_URL")]
     public_url: Option<String>,
+    /// The cluster of the `default` destination's syncs
+    #[arg(long, value_name = "NAME")]
+    cluster: Option<String>,
     /// The memory budget of all running syncs together
     #[arg(long, value_name = "SIZE", env = "CHFERRY_MEMORY", default_value = "512MB", value_parser = parse_memory)]
     memory: usize,
@@ -62,6 +65,7 @@ impl Serve {
         start_logging(self.log_format, verbosity == Verbosity::Verbose, verbosity == Verbosity::Quiet);
         let settings = Settings {
             destination,
+            cluster: self.cluster.clone(),
             admin_token,
             secret_key,
             public_url: self.public_url.clone(),

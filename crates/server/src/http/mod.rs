@@ -17,7 +17,7 @@ use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 
-use chferry_api::token::Scope;
+use chferry_api::token::{Caller, Scope};
 
 use crate::{App, Problem, Reply};
 
@@ -51,8 +51,9 @@ async fn guard(State((app, needed)): State<(Arc<App>, Scope)>, mut request: Requ
     // The route and not the path: what a caller types could be a secret.
     let route = request.extensions().get::<MatchedPath>().cloned();
     let mut response = match authorize(&app, request.headers(), needed) {
-        Ok(scope) => {
-            request.extensions_mut().insert(scope);
+        Ok(caller) => {
+            request.extensions_mut().insert(caller.scope);
+            request.extensions_mut().insert(caller);
             problem::standardize(next.run(request).await).await
         }
         Err(problem) => problem.into_response(),
@@ -69,15 +70,15 @@ async fn guard(State((app, needed)): State<(Arc<App>, Scope)>, mut request: Requ
     response
 }
 
-fn authorize(app: &App, headers: &HeaderMap, needed: Scope) -> Reply<Scope> {
+fn authorize(app: &App, headers: &HeaderMap, needed: Scope) -> Reply<Caller> {
     let credentials = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
     let token = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
-    match token.and_then(|token| app.tokens.scope_of(token)) {
-        Some(Scope::Query) if needed == Scope::Admin => {
+    match token.and_then(|token| app.tokens.caller(token)) {
+        Some(Caller { scope: Scope::Query, .. }) if needed == Scope::Admin => {
             Err(Problem::new(StatusCode::FORBIDDEN, "a query token can only use the query routes")
                 .with_hint("use an admin token"))
         }
-        Some(scope) => Ok(scope),
+        Some(caller) => Ok(caller),
         None => Err(Problem::new(StatusCode::UNAUTHORIZED, "the token is missing or not known")
             .with_hint("send the header `Authorization: Bearer TOKEN`")),
     }

@@ -41,6 +41,10 @@ impl Problem {
         Self::new(StatusCode::UNPROCESSABLE_ENTITY, why.to_string()).in_field(field)
     }
 
+    pub fn fixed(field: &str) -> Self {
+        Self { r#type: chferry_api::FIXED_FIELD, ..Self::invalid(field, "it cannot be changed") }
+    }
+
     pub fn not_found(detail: impl Into<String>) -> Self {
         Self::new(StatusCode::NOT_FOUND, detail)
     }

@@ -10,6 +10,7 @@ use utoipa::openapi::{
 };
 
 use chferry_api::Change;
+use chferry_api::catalog::Facts;
 
 use super::{Resource, noun};
 
@@ -25,7 +26,14 @@ pub fn document<R: Resource>() -> OpenApi {
     }
     let mut whole = R::schema();
     if let RefOr::T(Schema::Object(object)) = &mut whole {
-        let facts = json!({"kind": kind, "secrets": R::SECRETS, "fixed": R::FIXED, "references": R::REFERENCES});
+        let texts = |texts: &[&str]| texts.iter().map(|&text| text.into()).collect();
+        let facts = json!(Facts {
+            kind: kind.into(),
+            status: R::Status::name().into(),
+            secrets: texts(R::SECRETS),
+            fixed: texts(R::FIXED),
+            references: R::REFERENCES.iter().map(|&(field, kind)| (field.into(), kind.into())).collect(),
+        });
         object.extensions = Some([("x-resource", facts)].into_iter().collect());
     }
     let mut shown = patch.clone();

@@ -13,6 +13,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
+pub use chferry_api::noun;
+
 use crate::{App, Problem, Reply};
 pub use edit::{keep_blank, unsaved};
 pub use handlers::routes;
@@ -78,10 +80,6 @@ pub trait Resource: Serialize + DeserializeOwned + ToSchema + Send + Sized + 'st
     fn present(document: &mut Value) {
         Self::SECRETS.iter().for_each(|secret| edit::remove(document, secret));
     }
-}
-
-pub fn noun(kind: &str) -> &str {
-    kind.trim_end_matches('s')
 }
 
 impl App {

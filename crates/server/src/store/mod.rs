@@ -29,6 +29,10 @@ pub struct Store {
     _lock: File,
 }
 
+pub fn folder_in(data_dir: &Path) -> PathBuf {
+    data_dir.join("server")
+}
+
 impl Store {
     pub fn open(folder: &Path, secret_key: Option<&str>) -> Result<Self> {
         let created = DirBuilder::new().recursive(true).mode(0o700).create(folder);

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use chferry_api::sync::{Sample, Sync};
-use chferry_clickhouse::TableInfo;
-use chferry_core::{Error, ErrorKind};
-use chferry_pipeline::{drop_owned_tables, forget, owned_tables};
+use chferry_clickhouse::TableName;
+use chferry_core::Error;
+use chferry_pipeline::{OwnedTables, forget};
 
 use super::Ends;
 use crate::{App, Problem, Reply, scheduler};
@@ -39,42 +39,46 @@ pub fn retire(app: &Arc<App>, sync: &Sync, fate: Fate) -> Reply<()> {
 
 fn free(app: &Arc<App>, sync: &Sync, fate: Fate) -> Result<(), Error> {
     let (Ends { mut source, spec, destination }, context) = (app.ends_of(sync)?, app.context());
+    let Some(owned) = OwnedTables::of(&spec.id, &destination, &context)? else { return Ok(()) };
     // The tables are found through the sync's state, so they go first.
     if fate == Fate::DropTables {
-        drop_owned_tables(&owned_tables(&spec.id, &destination, &context)?, &destination, &context)?;
+        owned.drop_all()?;
     }
-    match forget(&mut *source, &spec.id, &destination, &context) {
-        // The destination has never heard of it.
-        Err(error) if error.kind() == ErrorKind::Usage => Ok(()),
-        forgotten => forgotten.map(drop),
-    }
+    forget(&mut *source, &spec.id, &destination, &context).map(drop)
 }
 
 /// Rows with values that did not fit their columns.
 pub fn rescued(app: &Arc<App>, sync: &Sync, limit: u32) -> Reply<Vec<Sample>> {
-    sample(app, sync, |table| {
-        let has_column = table.definition.columns.iter().any(|column| column.name == "__rescued");
-        (has_column && !table.is_view && !table.name.name.ends_with("__previous"))
-            .then(|| format!("SELECT * FROM {} WHERE notEmpty(__rescued) LIMIT {limit}", table.name.sql()))
+    sample(app, sync, |owned| {
+        let query = |(table, condition): &(TableName, Option<&str>)| {
+            Some((table.clone(), format!("SELECT * FROM {} WHERE {} LIMIT {limit}", table.sql(), (*condition)?)))
+        };
+        owned.tables.iter().filter_map(query).collect()
     })
 }
 
 /// The latest records that could not be rows.
 pub fn rejected(app: &Arc<App>, sync: &Sync, limit: u32) -> Reply<Vec<Sample>> {
-    sample(app, sync, |table| {
-        let columns = "reason, position, substringUTF8(toValidUTF8(record), 1, 4000) AS record, __synced_at";
-        let sql = format!("SELECT {columns} FROM {} ORDER BY __synced_at DESC LIMIT {limit}", table.name.sql());
-        table.name.name.ends_with("__rejects").then_some(sql)
-    })
+    let columns = "reason, position, substringUTF8(toValidUTF8(record), 1, 4000) AS record, __synced_at";
+    let query = |table: &TableName| {
+        (table.clone(), format!("SELECT {columns} FROM {} ORDER BY __synced_at DESC LIMIT {limit}", table.sql()))
+    };
+    sample(app, sync, |owned| owned.rejects().map(query).collect())
 }
 
-fn sample(app: &Arc<App>, sync: &Sync, query: impl Fn(&TableInfo) -> Option<String>) -> Reply<Vec<Sample>> {
+fn sample(
+    app: &Arc<App>,
+    sync: &Sync,
+    queries: impl Fn(OwnedTables) -> Vec<(TableName, String)>,
+) -> Reply<Vec<Sample>> {
     let (Ends { spec, destination, .. }, client) = (app.ends_of(sync)?, app.client(&sync.destination)?);
     let mut samples = Vec::new();
-    for table in owned_tables(&spec.id, &destination, &app.context())? {
-        let Some(sql) = query(&table).filter(|_| samples.len() < MOST_SAMPLED_TABLES) else { continue };
+    for (table, sql) in OwnedTables::of(&spec.id, &destination, &app.context())?.into_iter().flat_map(queries) {
         let rows = client.select(&format!("{sql} SETTINGS output_format_json_validate_utf8 = 1"), "")?;
-        samples.extend((!rows.is_empty()).then(|| Sample { table: table.name.to_string(), rows }));
+        samples.extend((!rows.is_empty()).then(|| Sample { table: table.to_string(), rows }));
+        if samples.len() == MOST_SAMPLED_TABLES {
+            break;
+        }
     }
     Ok(samples)
 }

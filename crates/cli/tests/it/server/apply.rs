@@ -1,0 +1,75 @@
+//! `chferry apply`.
+
+use serde_json::json;
+
+use crate::support::{ADMIN_TOKEN, Call, Serve, Site};
+
+const FILE: &str = r#"
+[destinations.far]
+host = "db.example"
+password = "${FAR_PASSWORD}"
+
+[[sources]]
+name = "db"
+url = "postgres://me:${FAR_PASSWORD}@db.example/shop"
+
+[[syncs]]
+name = "db"
+source = "db"
+destination = "far"
+streams = ["public.*"]
+parallel = 2
+"#;
+
+fn apply(site: &Site, server: &Serve, arguments: &str) -> Call {
+    let call = site.call(&format!("apply {arguments} --url {}", server.url()));
+    call.env("CHFERRY_TOKEN", ADMIN_TOKEN).env("FAR_PASSWORD", "hush-one")
+}
+
+#[test]
+fn the_server_is_made_to_match_the_file() {
+    let site = Site::new();
+    let server = Serve::start(&site);
+    let apply = |arguments: &str| apply(&site, &server, &format!("chferry.toml {arguments}"));
+    site.write("chferry.toml", FILE);
+    apply("--dry-run").exits(0).says("+ create destination far\n+ create source db\n+ create sync db\n");
+    assert_eq!(server.get("sources").is(200), json!([]));
+    apply("").exits(0).says("Made 3 changes").never_says("hush");
+    apply("").exits(0).says("No changes");
+
+    server.patch("syncs/db", json!({"parallel": 9, "rate": 5})).is(200);
+    let changed = apply("").env("FAR_PASSWORD", "hush-two").exits(0).never_says("hush");
+    changed.says("far (password)\n~ update source db (url)\n~ update sync db (parallel, rate)\n");
+    let sync = server.get("syncs/db").is(200);
+    assert_eq!([&sync["parallel"], &sync["rate"]], [&json!(2), &json!(null)]);
+
+    let own = server.create("tokens", json!({"name": "own", "scope": "admin"}));
+    site.write("chferry.toml", "[tokens.board]\nscope = 'query'\n");
+    let created = apply("--json").exits(0).json();
+    server.with_token(created["changes"][0]["outputs"]["token"].as_str().unwrap()).get("/metrics").is(200);
+    let pruned = apply("--prune").env("CHFERRY_TOKEN", own["token"].as_str().unwrap()).exits(0);
+    assert_eq!(pruned.stdout, "- delete sync db\n- delete source db\n- delete destination far\nMade 3 changes.\n");
+    apply("").env("CHFERRY_TOKEN", "wrong").exits(2).says("CHFERRY_TOKEN");
+}
+
+#[test]
+fn an_error_points_to_its_line_and_changes_nothing() {
+    let site = Site::new();
+    let server = Serve::start(&site);
+    for (right, wrong, line, words) in [
+        ("parallel = 2", "parallel = 0", 15, "`parallel`"),
+        ("parallel = 2", "paralel = 2", 15, "unknown field"),
+        ("[\"public.*\"]", "[\"public.*\"", 15, "expected"),
+        ("source = \"db\"", "source = \"other\"", 12, "no source `other`"),
+        ("source = \"db\"", "", 10, "`source`: it is required"),
+        ("${FAR_PASSWORD}", "${UNSET_PASSWORD}", 4, "${UNSET_PASSWORD}, which is not set"),
+        ("\"${FAR_PASSWORD}\"", "hush-unquoted", 4, "quoted"),
+        ("[[syncs]]", "[[sinks]]", 10, "no kind of resource"),
+        ("[[syncs]]", "[[sources]]", 11, "twice"),
+    ] {
+        site.write("wrong.toml", FILE.replacen(right, wrong, 1));
+        let ended = apply(&site, &server, "wrong.toml").exits(2);
+        ended.says(&format!("wrong.toml:{line}: ")).says(words).never_says("hush");
+    }
+    assert_eq!(server.get("sources").is(200), json!([]));
+}
