@@ -5,11 +5,12 @@ use std::sync::LazyLock;
 use clap::ValueEnum;
 use clap::builder::PossibleValue;
 
-use crate::{cases, opensearch, postgres};
+use crate::{cases, network, opensearch, postgres};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Choice {
     File(cases::Case),
+    Network(network::Case),
     Postgres(postgres::Case),
     OpenSearch(opensearch::Case),
 }
@@ -22,14 +23,16 @@ impl Choice {
 
 impl ValueEnum for Choice {
     fn value_variants<'a>() -> &'a [Self] {
-        static ALL: LazyLock<Vec<Choice>> =
-            LazyLock::new(|| [all(Choice::File), all(Choice::Postgres), all(Choice::OpenSearch)].concat());
+        static ALL: LazyLock<Vec<Choice>> = LazyLock::new(|| {
+            [all(Choice::File), all(Choice::Network), all(Choice::Postgres), all(Choice::OpenSearch)].concat()
+        });
         &ALL
     }
 
     fn to_possible_value(&self) -> Option<PossibleValue> {
         match self {
             Self::File(case) => case.to_possible_value(),
+            Self::Network(case) => case.to_possible_value(),
             Self::Postgres(case) => case.to_possible_value(),
             Self::OpenSearch(case) => case.to_possible_value(),
         }

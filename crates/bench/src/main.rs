@@ -9,6 +9,7 @@ mod data;
 mod dlt;
 mod events;
 mod measure;
+mod network;
 mod opensearch;
 mod postgres;
 mod python;
@@ -150,6 +151,7 @@ fn run_case(bench: &Bench, choice: Choice, arguments: &Arguments) -> Result<Vec<
             };
             race(&name, rounds, subject.map(entrant), Vec::from_iter(peer.map(entrant)))
         }
+        Choice::Network(case) => case.run(&name, bench, rows, rounds),
         Choice::Postgres(case) => case.run(&name, bench, rows, rounds),
         Choice::OpenSearch(case) => case.run(&name, bench, rows, rounds),
     }

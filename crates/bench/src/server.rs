@@ -32,9 +32,13 @@ pub struct Server {
 
 impl Server {
     pub fn start(data_dir: &Path) -> Result<Self> {
+        Self::start_with(Options::new(data_dir, env::current_exe()?))
+    }
+
+    pub fn start_with(options: Options) -> Result<Self> {
         let announcement = std::sync::Once::new();
         let progress = |_| announcement.call_once(|| eprintln!("downloading ClickHouse"));
-        let engine = Engine::attach(&Options::new(data_dir, env::current_exe()?), &progress).map_err(|error| {
+        let engine = Engine::attach(&options, &progress).map_err(|error| {
             let hint = error.hint().map(|hint| format!("\nhint: {hint}")).unwrap_or_default();
             anyhow::anyhow!("{:#}{hint}", anyhow::Error::new(error))
         })?;
@@ -52,7 +56,7 @@ impl Server {
         self.url_at("clickhouse", self.engine.tcp_port())
     }
 
-    fn url_at(&self, scheme: &str, port: u16) -> String {
+    pub fn url_at(&self, scheme: &str, port: u16) -> String {
         format!("{scheme}://{}:{}@127.0.0.1:{port}/{DATABASE}", self.engine.user(), self.engine.password())
     }
 

@@ -158,6 +158,22 @@ impl ColumnDefinition {
         self.rest.split(' ').next().filter(|word| matches!(*word, "DEFAULT" | "MATERIALIZED" | "ALIAS" | "EPHEMERAL"))
     }
 
+    /// Its DEFAULT as JSON, if that is a plain value or an array of such, not an expression.
+    pub fn default_json(&self) -> Option<String> {
+        let ends = |token: &Token<'_>| matches!(token.text, "COMMENT" | "CODEC" | "TTL" | "STATISTICS" | "SETTINGS");
+        let json =
+            tokens(self.rest.strip_prefix("DEFAULT ")?).take_while(|token| !ends(token)).map(|token| {
+                match token.text {
+                    "NULL" => "null".into(),
+                    text if text.starts_with('\'') => serde_json::Value::from(token.unquoted()).to_string(),
+                    text if token.is_quoted_name() => format!("({text})"),
+                    text => text.into(),
+                }
+            });
+        Some(String::from_iter(json))
+            .filter(|json| serde_json::from_str::<serde_json::Value>(json).is_ok_and(|value| !value.is_null()))
+    }
+
     pub fn is_stored(&self) -> bool {
         !matches!(self.default_kind(), Some("ALIAS" | "EPHEMERAL"))
     }

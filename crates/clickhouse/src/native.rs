@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io::Read;
 
 use chferry_core::value::Domain;
-use chferry_core::{Column, DataType, Scalar, write_string, write_varint};
+use chferry_core::{Column, ColumnKind, DataType, Nest, Scalar, Strand, write_string, write_varint};
 
 use crate::ColumnType;
 
@@ -55,12 +55,9 @@ impl Block {
             head.extend(piece.offsets().iter().flat_map(|end| (elements + end).to_le_bytes()));
             elements += piece.offsets().last().unwrap_or(&0);
         }
-        let recoded = match &column_type.domain {
-            _ if column_type.low_cardinality => Some(dictionary_encode(&pieces, &column_type)),
-            Some(domain) => {
-                Some([pieces.iter().flat_map(Column::nulls).copied().collect(), stored_form(&pieces, domain)].concat())
-            }
-            None => None,
+        let recoded = match column_type.domain.as_ref().and_then(Domain::nest) {
+            Some(nest) => Some(nested_form(&pieces, nest)),
+            None => recode(&pieces, &column_type),
         };
         self.names.push(name.to_owned());
         self.columns.push(Encoded { type_name: type_name.to_owned(), head, pieces, recoded });
@@ -146,6 +143,31 @@ impl Piece {
             }
         }
     }
+}
+
+/// `None` if the pieces are laid out for the type as they are.
+fn recode(pieces: &[Column], column_type: &ColumnType) -> Option<Vec<u8>> {
+    if column_type.low_cardinality {
+        return Some(dictionary_encode(pieces, column_type));
+    }
+    let stored = stored_form(pieces, column_type.domain.as_ref()?);
+    Some(pieces.iter().flat_map(Column::nulls).copied().chain(stored).collect())
+}
+
+/// The versions of all its dictionaries come before any of its strands.
+fn nested_form(pieces: &[Column], nest: &Nest) -> Vec<u8> {
+    let (mut versions, mut data) = (Vec::new(), Vec::new());
+    for strand in nest.strands(pieces.iter().flat_map(Column::values).flatten()) {
+        match strand {
+            Strand::Offsets(offsets) => data.extend(offsets.iter().flat_map(|end| end.to_le_bytes())),
+            Strand::Values(ColumnKind { data_type, low_cardinality, domain }, values) => {
+                versions.extend(low_cardinality.then_some(1u64.to_le_bytes()).into_iter().flatten());
+                let recoded = recode(std::slice::from_ref(&values), &ColumnType { data_type, low_cardinality, domain });
+                data.extend(recoded.unwrap_or_else(|| [values.nulls(), values.data()].concat()));
+            }
+        }
+    }
+    [versions, data].concat()
 }
 
 /// Every value was checked as it arrived, so text that does not fit is a blank.

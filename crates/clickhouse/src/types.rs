@@ -1,9 +1,12 @@
 //! ClickHouse's names for our types.
 
 use chferry_core::value::Domain;
-use chferry_core::{DataType, Scalar};
+use chferry_core::{ColumnKind, DataType, Nest, Scalar};
 
 use crate::sql::{bracketed, split_list, tokens};
+
+/// The levels of maps, tuples and arrays that a type may have.
+const NESTING: usize = 32;
 
 /// A ClickHouse type that we can write.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,6 +20,14 @@ pub struct ColumnType {
 impl ColumnType {
     /// `None` for a type that we cannot write, or no type at all.
     pub fn parse(text: &str) -> Option<Self> {
+        Self::parse_flat(text).or_else(|| {
+            let domain = Some(Domain::Nested(Box::new(parse_nest(text, NESTING)?)));
+            Some(Self { data_type: DataType::not_null(Scalar::String), low_cardinality: false, domain })
+        })
+    }
+
+    /// A scalar, or an array of it.
+    fn parse_flat(text: &str) -> Option<Self> {
         let (array, text) = unwrap(text.trim(), "Array");
         let (low_cardinality, text) = unwrap(text, "LowCardinality");
         let (nullable, text) = unwrap(text, "Nullable");
@@ -27,6 +38,32 @@ impl ColumnType {
         let domain = parse_domain(family, &arguments);
         let scalar = if domain.is_some() { Scalar::String } else { parse_scalar(family, &arguments)? };
         Some(Self { data_type: DataType { scalar, nullable, array }, low_cardinality, domain })
+    }
+}
+
+fn parse_nest(text: &str, levels: usize) -> Option<Nest> {
+    let leaf = |text: &str| {
+        let ColumnType { data_type, low_cardinality, domain } = ColumnType::parse_flat(text)?;
+        (!data_type.array && data_type.scalar != Scalar::Json).then_some(ColumnKind {
+            data_type,
+            low_cardinality,
+            domain,
+        })
+    };
+    if let Some(leaf) = leaf(text) {
+        return Some(Nest::Leaf(leaf));
+    }
+    let (text, inner) = (text.trim(), |text: &str| parse_nest(text, levels.checked_sub(1)?));
+    let member = |text: &&str| match Vec::from_iter(tokens(text).take(2))[..] {
+        [name, next] if next.text != "(" => Some((name.unquoted(), inner(&text[next.start..])?)),
+        _ => Some((String::new(), inner(text)?)),
+    };
+    let arguments = split_list(bracketed(text).filter(|(_, rest)| rest.is_empty())?.0);
+    match (text.split_once('(')?.0.trim(), &arguments[..]) {
+        ("Array", [element]) => Some(Nest::Array(Box::new(inner(element)?))),
+        ("Map", [key, value]) => Some(Nest::Map(leaf(key)?, Box::new(inner(value)?))),
+        ("Tuple", [_, ..]) => arguments.iter().map(member).collect::<Option<_>>().map(Nest::Tuple),
+        _ => None,
     }
 }
 
@@ -137,8 +174,14 @@ mod tests {
 
     #[test]
     fn what_cannot_be_written_is_refused() {
-        for name in ["Nullable(Array(Int8))", "Array(Array(Int8))", "Int7", "Decimal(77, 1)", "String) ENGINE = Log --"]
-        {
+        for name in [
+            "Nullable(Array(Int8))",
+            "Map(String, JSON)",
+            "Tuple(a b Int8)",
+            "Int7",
+            "Decimal(77, 1)",
+            "String) ENGINE = Log --",
+        ] {
             assert_eq!(ColumnType::parse(name), None, "{name}");
         }
     }

@@ -1,6 +1,7 @@
 //! The fields of a stream's records.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +26,9 @@ pub struct Field {
     pub evidence: Evidence,
     /// The text that fits, if its column does not take all.
     pub domain: Option<Domain>,
+    /// As JSON, the value of a [`Role::Defaulted`] field that a record lacks, if it is not the type's own default.
+    #[serde(skip)]
+    pub default: Option<Arc<str>>,
     /// Only a [`Palette`](crate::Palette) heeds it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub nuance: Option<Nuance>,
@@ -65,7 +69,7 @@ pub enum Role {
 impl Field {
     pub fn new(name: impl Into<String>, data_type: DataType) -> Self {
         let (name, evidence) = (name.into(), Evidence::default());
-        Self { name, data_type, role: Role::Value, chosen: false, evidence, domain: None, nuance: None }
+        Self { name, data_type, role: Role::Value, chosen: false, evidence, domain: None, default: None, nuance: None }
     }
 
     /// One field for each name, in the order of first mention, with a type that holds all those given for it.

@@ -55,3 +55,43 @@ fn an_absent_field_takes_the_default_although_other_records_have_it() {
     );
     feed.check("SELECT record FROM events__rejects", &[r#"{"id":3,"n":null}"#]);
 }
+
+#[test]
+fn a_plain_default_fills_nullable_and_array_columns_too() {
+    let feed = Feed::new(Via::File).with(&[r#"{"id":1,"n":null,"s":"x","a":[]}"#, r#"{"id":2}"#]);
+    feed.sql(
+        r"CREATE TABLE events (id UInt8, n Nullable(Float64) DEFAULT -1.5, s Nullable(String) DEFAULT 'it\'s' COMMENT 'c',
+          a Array(String) DEFAULT ['a', 'b']) ORDER BY id",
+    );
+    feed.sync("--mode append", 0);
+    feed.check("SELECT * FROM events ORDER BY id", &["1|NULL|x|[]", "2|-1.5|it's|['a','b']"]);
+}
+
+#[test]
+fn maps_tuples_and_nested_arrays_land_whole_or_are_rescued_whole() {
+    let misfits = r#""m":{"a":256},"k":{"x":[]},"t":{"n":1,"other":2},"p":[1],"deep":[[1],2]"#;
+    let feed = Feed::new(Via::File).with(&[
+        r#"{"id":1,"m":{"a":1,"é\n":null},"k":{"7":["x","y"],"8":[]},"t":{"in side":{"e":"b"},"n":-1},"p":[1.5,"2024-05-06"],"deep":[[1,2],[]]}"#,
+        &format!(r#"{{"id":2,{misfits}}}"#),
+        r#"{"id":3,"m":"{\"b\": 2}","t":{}}"#,
+    ]);
+    feed.sql(
+        "CREATE TABLE events (id UInt8, m Map(LowCardinality(String), Nullable(UInt8)), k Map(UInt8, Array(LowCardinality(String))),
+         t Tuple(n Nullable(Int8), `in side` Tuple(e Enum8('a' = 1, 'b' = 2))), p Tuple(Decimal(3, 1), Date),
+         deep Array(Array(Int64)), __rescued String) ORDER BY id",
+    );
+    feed.sync("--mode append", 3);
+    feed.check(
+        "SELECT * FROM events ORDER BY id",
+        &[
+            r"1|{'a':1,'é\n':NULL}|{7:['x','y'],8:[]}|(-1,('b'))|(1.5,'2024-05-06')|[[1,2],[]]|",
+            &format!("2|{{}}|{{}}|(NULL,('a'))|(0,'1970-01-01')|[]|{{{misfits}}}"),
+            "3|{'b':2}|{}|(NULL,('a'))|(0,'1970-01-01')|[]|",
+        ],
+    );
+    let chosen = "--into {db}.chosen --type 'm=Map(String, Nullable(UInt16))'";
+    for _ in 0..2 {
+        feed.sync(chosen, 0);
+        feed.check("SELECT sum(m['a']), sum(m['b']) FROM chosen", &["257|2"]);
+    }
+}

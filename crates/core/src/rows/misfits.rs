@@ -52,6 +52,9 @@ impl Rows {
 
     #[cold]
     pub(super) fn fill_absent(&mut self, index: usize) {
+        if let Some(default) = self.slots[index].default.clone() {
+            return self.push_plain_cell(index, &mut Scanner::new(default.as_bytes())).unwrap_or_default();
+        }
         // A delete may carry nothing but its key.
         let slot = &mut self.slots[index];
         let matters = slot.role == Role::Required || !self.row.deleted;

@@ -4,6 +4,7 @@ mod annex;
 mod dialect;
 mod from_json;
 mod misfits;
+mod nested;
 mod rejects;
 mod slot;
 mod typed;
@@ -18,6 +19,7 @@ use crate::{
     Shape, ShapeRules, Unchanged, limits,
 };
 pub use dialect::{Converter, Converts};
+pub use nested::{ColumnKind, Nest, Strand};
 pub use rejects::Record;
 use slot::Slot;
 
@@ -140,7 +142,8 @@ impl Rows {
             let not_null = |slot: &Slot| match slot.role {
                 Role::Required | Role::Expiry => true,
                 Role::Value => !slot.column.data_type.nullable,
-                Role::Defaulted | Role::ServerDefaulted | Role::Excluded => false,
+                Role::Defaulted => slot.default.is_some(),
+                Role::ServerDefaulted | Role::Excluded => false,
             };
             self.not_null = (0..self.slots.len()).filter(|index| not_null(&self.slots[*index])).collect();
             let blank_row: usize = schema.fields.iter().map(|field| Column::blank_size(field.data_type)).sum();

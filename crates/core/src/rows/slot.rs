@@ -1,5 +1,8 @@
 //! One field's column while it is being filled: which values fit, and their bytes.
 
+use std::sync::Arc;
+
+use super::nested::Filler;
 use super::{Converter, Converts};
 use crate::json::{fits_json_type, write_quoted};
 use crate::value::{Domain, Moment, Number, TimeRange, parse_bool, parse_non_finite, parse_uuid};
@@ -23,6 +26,9 @@ pub(super) struct Slot {
     pub rounds: bool,
     pub keeps_quotes: bool,
     pub domain: Option<Domain>,
+    /// For trying values against a nested domain.
+    trial: Option<Filler>,
+    pub default: Option<Arc<str>>,
     pub converter: Option<Converter>,
     /// The plain decoder cannot be trusted with even a scalar.
     pub needs_dialect: bool,
@@ -54,6 +60,8 @@ impl Slot {
                 && field.data_type.scalar == Scalar::String
                 && rules.palette.is_some_and(|palette| palette.quotes_unions),
             domain: field.domain.clone(),
+            trial: field.domain.as_ref().and_then(Domain::nest).map(|nest| Filler::new(nest, rules.time_range)),
+            default: field.default.clone(),
             converter: None,
             needs_dialect: rules.implicit_arrays && field.data_type.array,
             json_key,
@@ -102,7 +110,10 @@ impl Slot {
             Scalar::String if let Some(domain) = &self.domain => {
                 // The batch keeps the text; only a block has the stored form.
                 let end = self.column.data.len();
-                let fits = domain.write(text, &mut self.column.data);
+                let fits = match &mut self.trial {
+                    Some(trial) => trial.fits(text),
+                    None => domain.write(text, &mut self.column.data),
+                };
                 self.column.data.truncate(end);
                 fits.then(|| write_string(&mut self.column.data, text)).is_some()
             }

@@ -1,8 +1,10 @@
-//! Text that a column stores in a fixed number of bytes, so that only some of it fits.
+//! Text that a column stores in another form, so that only some of it fits.
 
 use std::net::{IpAddr, Ipv4Addr};
 
 use serde::{Deserialize, Serialize};
+
+use crate::Nest;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -16,9 +18,15 @@ pub enum Domain {
     Length(usize),
     Ipv4,
     Ipv6,
+    /// JSON of this shape. It has no stored form of its own: [`Nest::strands`] lays out a whole column.
+    Nested(Box<Nest>),
 }
 
 impl Domain {
+    pub fn nest(&self) -> Option<&Nest> {
+        if let Self::Nested(nest) = self { Some(nest) } else { None }
+    }
+
     /// Adds the stored form of `text` if it fits, and nothing otherwise.
     pub fn write(&self, text: &[u8], out: &mut Vec<u8>) -> bool {
         let mut add = |bytes: &[u8]| out.extend_from_slice(bytes);
@@ -33,6 +41,7 @@ impl Domain {
                 IpAddr::V4(address) => add(&address.to_ipv6_mapped().octets()),
                 IpAddr::V6(address) => add(&address.octets()),
             }),
+            Self::Nested(_) => None,
         };
         written.is_some()
     }
@@ -47,6 +56,7 @@ impl Domain {
             Self::Length(length) => out.resize(out.len() + length, 0),
             Self::Ipv4 => out.extend([0; 4]),
             Self::Ipv6 => out.extend([0; 16]),
+            Self::Nested(_) => {}
         }
     }
 }

@@ -72,7 +72,8 @@ fn key_columns(definition: &TableDefinition) -> Option<Vec<(String, ColumnType)>
     let (key, columns) = (Mark::in_comment(definition)?.key, column_of_field(definition));
     let typed = key.iter().filter_map(|field| columns.get(field)).filter_map(|column| {
         let column_type = ColumnType::parse(&column.type_name)?;
-        (!column_type.data_type.array && column_type.data_type.scalar != Scalar::Json)
+        let is_nested = column_type.domain.as_ref().is_some_and(|domain| domain.nest().is_some());
+        (!is_nested && !column_type.data_type.array && column_type.data_type.scalar != Scalar::Json)
             .then(|| (column.name.clone(), column_type))
     });
     (!key.is_empty()).then(|| typed.collect())

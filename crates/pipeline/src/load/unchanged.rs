@@ -169,7 +169,10 @@ impl RowsBefore<'_> {
         // A column's own type, such as an enum, may be laid out in another way than its field's.
         let values = |fields: &[usize]| {
             let type_of = |field: &usize| chferry_clickhouse::type_name(schema.fields[*field].data_type);
-            list(fields.iter().map(|field| format!("CAST({} AS {})", names(&[*field]), type_of(field))))
+            list(fields.iter().map(|field| match &schema.fields[*field].domain {
+                Some(domain) if domain.nest().is_some() => format!("toJSONString({})", names(&[*field])),
+                _ => format!("CAST({} AS {})", names(&[*field]), type_of(field)),
+            }))
         };
         let key_types = key_fields
             .iter()

@@ -42,8 +42,14 @@ pub(crate) fn fields_of(table: &TableDefinition) -> impl Iterator<Item = (Field,
 /// A block has a value for every row, so where only some records lack a field, a null stands for its DEFAULT.
 pub(crate) fn leave_default_to_server(field: &mut Field, column: &ColumnDefinition) {
     let DataType { scalar, nullable, array } = field.data_type;
-    let can_stand_in = !nullable && !array && scalar != Scalar::Json;
-    if field.role == Role::Defaulted && column.default_kind().is_some() && can_stand_in {
+    let is_nested = field.domain.as_ref().is_some_and(|domain| domain.nest().is_some());
+    if field.role != Role::Defaulted || column.default_kind().is_none() {
+        return;
+    }
+    if nullable || array || is_nested || scalar == Scalar::Json {
+        // No null is to spare here.
+        field.default = column.default_json().filter(|_| !scalar.is_time()).map(Into::into);
+    } else {
         (field.role, field.data_type.nullable) = (Role::ServerDefaulted, true);
     }
 }
@@ -184,7 +190,7 @@ pub(crate) fn copy_sql(
                 column = format!("ifNull({column}, defaultValueOfTypeName({}))", literal(&new.type_name));
             }
             let value = match (ColumnType::parse(&old.type_name), ColumnType::parse(&new.type_name)) {
-                (Some(old), Some(new)) => convert(&column, old.data_type, new.data_type),
+                (Some(old), Some(new)) if old != new => convert(&column, old.data_type, new.data_type),
                 _ => column.clone(),
             };
             (name(&new.name), value)
