@@ -4,7 +4,7 @@ use chferry_pipeline::failpoint::Failpoint;
 
 use super::drill::{Drill, Mode::*, Phase::*, Scenario, Twist};
 use crate::support::Via::*;
-use crate::support::{Feed, for_each, numbered};
+use crate::support::{Connector, Feed, Site, StreamSpec, for_each, numbered};
 
 fn a_paused_writer_is_fenced_off(scenario: Scenario) {
     let last_step = if scenario.builds() { Failpoint::BeforeSwap } else { Failpoint::CommitOnDisk };
@@ -71,4 +71,24 @@ fn writers_that_start_together_land_each_row_once() {
         }
         feed.check_ids("events", 0..(round + 1) * 100);
     }
+}
+
+#[test]
+fn workers_share_a_source_and_a_new_database_and_one_takes_over_from_another() {
+    let (site, streams) = (Site::new(), ["a", "b", "c"]);
+    let mut connector = Connector::new(&site, streams.map(StreamSpec::new));
+    let (source, database) = (connector.source(), format!("{}_workers", site.database));
+    let worker = |stream: &str, machine: &str| {
+        let options = format!("--name worker-{stream} --stream {stream} --into {database} --mode append");
+        site.call(&format!("sync {source} {options}")).env("CHFERRY_DATA_DIR", site.path(machine)).short_lease()
+    };
+    streams.iter().for_each(|stream| connector.append(&site, stream, &numbered(0..100)));
+    streams.map(|stream| worker(stream, stream).start()).into_iter().for_each(|run| drop(run.wait().exited(0)));
+
+    streams.iter().for_each(|stream| connector.append(&site, stream, &numbered(100..200)));
+    let others = ["b", "c"].map(|stream| worker(stream, stream).start());
+    worker("a", "a").killed_at(Failpoint::AfterInsert, 1).run().killed();
+    worker("a", "spare").exits(0);
+    others.into_iter().for_each(|run| drop(run.wait().exited(0)));
+    streams.iter().for_each(|stream| site.check_ids(&format!("{database}.{stream}"), 0..200));
 }
