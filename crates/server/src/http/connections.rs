@@ -23,6 +23,10 @@ const LAST_REPLIES: Duration = Duration::from_secs(5);
 const LINGER: Duration = Duration::from_secs(2);
 
 pub fn serve(listener: std::net::TcpListener, router: Router, stop: &Stop) -> Result<()> {
+    // Under the usual limit, idle connections could take every file descriptor from the syncs.
+    if let Err(error) = rlimit::increase_nofile_limit(u64::from(MOST_CONNECTIONS) * 2) {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
     listener.set_nonblocking(true)?;
     let runtime = tokio::runtime::Builder::new_multi_thread().thread_name("http").enable_all().build()?;
     let listener = runtime.block_on(async { TcpListener::from_std(listener) })?;

@@ -1,14 +1,18 @@
 //! Probes for whatever supervises the server.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::State;
 use axum::http::StatusCode;
+use tokio::sync::Semaphore;
 use utoipa_axum::routes;
 
 use chferry_api::DEFAULT_DESTINATION;
 
 use crate::{App, Problem, Reply, Routes};
+
+const PATIENCE: Duration = Duration::from_secs(3);
 
 pub fn routes() -> Routes {
     Routes::default().routes(routes!(health)).routes(routes!(readiness))
@@ -26,11 +30,18 @@ async fn health() -> &'static str {
     (status = 503, description = "Not ready", content_type = "application/problem+json", body = Problem),
 ))]
 async fn readiness(State(app): State<Arc<App>>) -> Reply<&'static str> {
-    let probe = app.blocking(|app| {
-        app.store.with(|database| database.query_row("SELECT 1", [], |_| Ok(())))?;
-        app.client(DEFAULT_DESTINATION)?.select::<serde_json::Value>("SELECT 1", "")?;
-        Ok("ready\n")
-    });
-    // Anyone may ask, so the cause is not told.
-    probe.await.map_err(|_| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the default destination does not answer"))
+    // Anyone may ask. So the cause is not told, and a destination that hangs holds one thread, not one for each caller.
+    static TURN: Semaphore = Semaphore::const_new(1);
+    let probe = async {
+        let turn = TURN.acquire().await.map_err(Problem::internal)?;
+        app.blocking(move |app| {
+            let _turn = turn;
+            app.store.with(|database| database.query_row("SELECT 1", [], |_| Ok(())))?;
+            app.client(DEFAULT_DESTINATION)?.select::<serde_json::Value>("SELECT 1", "")?;
+            Ok("ready\n")
+        })
+        .await
+    };
+    let answer = tokio::time::timeout(PATIENCE, probe).await.ok().and_then(Result::ok);
+    answer.ok_or_else(|| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the default destination does not answer"))
 }

@@ -9,7 +9,7 @@ use chferry_core::Stop;
 
 /// The least that a sync works with.
 const SMALLEST_SHARE: usize = 16 << 20;
-/// How many runs with an end fit beside the continuous ones.
+/// How many full shares are left beside the continuous runs.
 const PASSING_RUNS: usize = 4;
 
 #[derive(Default)]
@@ -35,16 +35,32 @@ pub fn fair_share(total: usize, continuous: usize) -> usize {
     (total / (continuous + PASSING_RUNS)).max(SMALLEST_SHARE)
 }
 
+#[derive(Clone, Copy)]
+pub enum Need {
+    Exactly(usize),
+    /// It makes do with less as the budget fills, so that a few slow runs do not keep the others waiting.
+    UpTo(usize),
+}
+
+impl Need {
+    fn bytes(self, free: usize) -> usize {
+        match self {
+            Self::Exactly(bytes) => bytes,
+            Self::UpTo(bytes) => bytes.min(free / PASSING_RUNS).max(SMALLEST_SHARE),
+        }
+    }
+}
+
 impl Budget {
-    /// Waits until `bytes` of `total` are free, and calls `waiting` meanwhile. It gives up on `stop`.
-    pub fn take(&self, run: i64, bytes: usize, total: usize, stop: &Stop, waiting: impl Fn()) -> Option<Share<'_>> {
-        let bytes = bytes.min(total);
+    /// Waits until enough of `total` is free, and calls `waiting` meanwhile. It gives up on `stop`.
+    pub fn take(&self, run: i64, need: Need, total: usize, stop: &Stop, waiting: impl Fn()) -> Option<Share<'_>> {
         let mut state = self.state.lock();
         state.queue.push_back(run);
-        let is_served = loop {
+        let (is_served, bytes) = loop {
+            let bytes = need.bytes(total - state.taken).min(total);
             let fits = state.queue.front() == Some(&run) && state.taken + bytes <= total;
             if fits || stop.is_requested() {
-                break fits;
+                break (fits, bytes);
             }
             waiting();
             self.changed.wait_for(&mut state, Duration::from_millis(200));

@@ -67,6 +67,7 @@ pub fn start_worker(app: &Arc<App>) -> Result<()> {
 fn tick(app: &Arc<App>) {
     let (scheduler, now) = (&app.scheduler, clock::now());
     let needs_care = |slot: &Slot| match &slot.live {
+        Some(live) if live.state().is_queued => false,
         Some(live) => now - slot.saved_at >= SAVE_EVERY || (slot.standing.failures > 0 && live.state().has_caught_up),
         None => slot.due_at().is_some_and(|due| due <= now),
     };

@@ -4,15 +4,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::StatusCode;
+use parking_lot::MutexGuard;
 
 use chferry_api::run::{LogLevel, Progress, Run, Trigger};
 use chferry_api::sync::{Resync, Sync};
 use chferry_core::{Context, Error, Report, Result, contain};
 use chferry_pipeline::Summary;
 
+use super::budget::Need;
 use super::history;
 use super::live::{Live, Reason};
 use super::slot::Slot;
+use crate::resource::Resource;
 use crate::syncs::{Ends, follows};
 use crate::{App, Problem, Reply, clock};
 
@@ -27,14 +30,14 @@ pub enum Order {
 
 /// Starts a run that someone has asked for.
 pub fn start(app: &Arc<App>, name: &str, order: Order) -> Reply<Run> {
-    let _editing = app.edits.begin(<Sync as crate::resource::Resource>::KIND, name);
+    let _editing = app.edits.begin(Sync::KIND, name);
     let mut slots = app.scheduler.slots.lock();
     let gone = || Problem::not_found(format!("there is no sync `{name}`"));
     let slot = slots.get_mut(name).ok_or_else(gone)?;
     if let Some(live) = slot.live.clone().filter(|live| live.follows && matches!(order, Order::Resync(_))) {
         slot.is_halted = true;
         live.request_stop(Reason::Interrupted, "for a resync");
-        parking_lot::MutexGuard::unlocked(&mut slots, || live.ended.wait(HANDOVER));
+        MutexGuard::unlocked(&mut slots, || live.ended.wait(HANDOVER));
     }
     let slot = slots.get_mut(name).ok_or_else(gone)?;
     slot.is_halted = false;
@@ -79,8 +82,9 @@ fn execute(app: &Arc<App>, sync: &Sync, order: Order, live: &Arc<Live>) -> Resul
     let context = Context { stop: live.stop.clone(), reporter: live.clone() };
     let (total, id) = (app.settings.memory, live.state().run.id);
     let asked = app.options.parse(&sync.options)?.spec.memory;
-    let bytes = asked.unwrap_or_else(|| super::fair_share(&app.scheduler.slots.lock(), total));
-    let share = app.scheduler.budget.take(id, bytes, total, &live.stop, || {
+    let fair = super::fair_share(&app.scheduler.slots.lock(), total);
+    let need = asked.map_or(if live.follows { Need::Exactly(fair) } else { Need::UpTo(fair) }, Need::Exactly);
+    let share = app.scheduler.budget.take(id, need, total, &live.stop, || {
         live.state().is_queued = true;
         context.report(Report::Activity("waiting for a share of the server's --memory"));
     });

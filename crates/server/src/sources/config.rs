@@ -27,11 +27,9 @@ struct Rotation {
 pub fn kept(app: &Arc<App>, source: &Source) -> Reply<KeptConfig> {
     let (name, connector) = (source.name.clone(), connector(&source.url).to_owned());
     let given = Value::from(source.config.clone());
-    let mut values = given.clone();
     let rotation = app.store.get::<Rotation>(ROTATIONS, &name)?;
-    if let Some(rotation) = rotation.filter(|it| it.connector == connector && !moves(&given, &it.given)) {
-        overlay(&mut values, &rotation.given, &rotation.rotated);
-    }
+    let rotation = rotation.filter(|rotation| rotation.connector == connector && !moves(&given, &rotation.given));
+    let values = rotation.and_then(|it| overlay(&given, &it.given, &it.rotated)).unwrap_or_else(|| given.clone());
     let app = app.clone();
     let save = move |rotated: &Value| {
         if app.store.get::<Source>(Source::KIND, &name)?.is_some() {
@@ -59,16 +57,17 @@ pub fn connector(url: &str) -> &str {
     untagged.or(url.split_once("==")).map_or(url, |(connector, _)| connector)
 }
 
-/// Makes in `current` the connector's changes from `given` to `rotated`, where the user has made none.
-fn overlay(current: &mut Value, given: &Value, rotated: &Value) {
+/// `current`, with the connector's changes from `given` to `rotated`. `None` if the user has changed one of the same
+/// values: that is a new login, to which nothing of the old one belongs.
+fn overlay(current: &Value, given: &Value, rotated: &Value) -> Option<Value> {
     if current == given {
-        *current = rotated.clone();
-    } else if let (Some(current), Some(rotated)) = (current.as_object_mut(), rotated.as_object()) {
-        for (key, rotated) in rotated.iter().filter(|(key, rotated)| given[key] != **rotated) {
-            overlay(current.entry(key).or_insert(Value::Null), &given[key], rotated);
-        }
-        current.retain(|key, value| !value.is_null() || given[key].is_null());
+        return Some(rotated.clone());
     }
+    let mut members = current.as_object()?.clone();
+    for (key, rotated) in rotated.as_object()?.iter().filter(|(key, rotated)| given[key] != **rotated) {
+        members.insert(key.clone(), overlay(&current[key], &given[key], rotated)?);
+    }
+    Some(members.into())
 }
 
 /// Whether `new` names another host than `old` does, as far as the names of its fields tell.
@@ -125,13 +124,10 @@ mod tests {
     fn a_rotated_token_lasts_until_the_user_gives_another() {
         let given = json!({"since": 1, "login": {"token": "a"}});
         let rotated = json!({"since": 1, "login": {"token": "b", "expires": 9}});
-        let now = |mut current: Value| {
-            overlay(&mut current, &given, &rotated);
-            current
-        };
+        let now = |current: Value| overlay(&current, &given, &rotated).unwrap_or(current);
         assert_eq!(now(given.clone()), rotated);
         assert_eq!(now(json!({"since": 2, "login": {"token": "a"}})), json!({"since": 2, "login": rotated["login"]}));
-        assert_eq!(now(json!({"login": {"token": "c"}}))["login"]["token"], "c");
+        assert_eq!(now(json!({"login": {"token": "c"}}))["login"], json!({"token": "c"}));
         assert_eq!(now(json!({"since": 1})), json!({"since": 1}));
     }
 

@@ -42,18 +42,12 @@ pub fn with_secrets_of(given: &str, stored: &str) -> String {
     let Some((mut new, old)) = both.filter(|(new, old)| old.has_secrets() && new.places() == old.places()) else {
         return given.into();
     };
-    new.parameters
-        .retain(|parameter| !(is_secret(parameter) && parameter.ends_with('=') && parameter.matches('=').count() == 1));
-    let has = |new: &Parts<'_>, wanted: &str| match wanted {
-        "password" if !new.password.is_empty() => true,
-        _ => new.parameters.iter().any(|parameter| key(parameter) == wanted),
-    };
-    for parameter in old.parameters.iter().filter(|parameter| is_secret(parameter)) {
-        if !has(&new, &key(parameter)) {
-            new.parameters.push(parameter);
-        }
-    }
-    if !has(&new, "password") && new.user.is_empty() == old.user.is_empty() {
+    let is_blank = |parameter: &str| parameter.split_once('=').is_none_or(|(_, value)| value.is_empty());
+    new.parameters.retain(|parameter| !(is_secret(parameter) && is_blank(parameter)));
+    let mut given_keys = Vec::from_iter(new.parameters.iter().map(|parameter| key(parameter)));
+    given_keys.extend((!new.password.is_empty()).then(|| "password".into()));
+    new.parameters.extend(old.parameters.iter().filter(|old| is_secret(old) && !given_keys.contains(&key(old))));
+    if !given_keys.contains(&"password".into()) && new.user.is_empty() == old.user.is_empty() {
         new.password = old.password;
     }
     new.join()
@@ -130,5 +124,19 @@ mod tests {
             assert_eq!(edited(given), given);
         }
         assert!(check("postgres://me:pa/ss@db/shop").is_err() && check("mysql://me:pa?ss@db").is_err());
+    }
+
+    #[test]
+    fn no_accepted_url_shows_its_password() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let pieces = ["@", ":", "/", "?", "&", "=", "#", "%", ",", "[", "]", "é", "a", "password=", "host="];
+        for _ in 0..5000 {
+            let mut noise = || String::from_iter((0..random.usize(..4)).filter_map(|_| random.choice(pieces)));
+            let url = format!("mysql://me:{}hush{}@db/{}", noise(), noise(), noise());
+            if check(&url).is_ok() {
+                assert!(!public(&url).contains("hush"), "{url}");
+                assert!(with_secrets_of(&public(&url), &url).contains("hush"), "{url}");
+            }
+        }
     }
 }

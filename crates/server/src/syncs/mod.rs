@@ -21,6 +21,9 @@ pub use options::Options;
 pub use routes::routes;
 use tables::Fate;
 
+/// For one sync, which shares the process with the others.
+const MOST_THREADS: usize = 256;
+
 /// A sync as the pipeline takes it.
 pub struct Ends {
     pub source: Box<dyn Reader>,
@@ -55,8 +58,8 @@ impl Resource for Sync {
     fn validate(&mut self, _: Option<&Self>, app: &App) -> Reply<()> {
         self.schedule.take_if(|schedule| schedule.is_empty());
         self.notify_url.take_if(|url| url.is_empty());
-        if let Some(schedule) = &self.schedule {
-            Schedule::parse(schedule)?;
+        if self.schedule.as_deref().map(Schedule::parse).transpose()?.is_some_and(|it| it.first().is_none()) {
+            return Err(Problem::invalid("schedule", "that time never comes"));
         }
         if self.notify_url.as_deref().is_some_and(|url| !scheduler::can_notify(url)) {
             return Err(Problem::invalid("notify_url", "expected an http:// or https:// URL"));
@@ -71,6 +74,9 @@ impl Resource for Sync {
             .is_some_and(|into| into.is_empty() || into.starts_with('.') || into.ends_with('.'))
         {
             return Err(Problem::invalid("into", "write DB or DB.TABLE"));
+        }
+        if options.spec.parallel.is_some_and(|threads| threads.get() > MOST_THREADS) {
+            return Err(Problem::invalid("parallel", format_args!("give at most {MOST_THREADS}")));
         }
         if options.spec.memory.is_some_and(|memory| memory > app.settings.memory) {
             return Err(Problem::invalid("memory", "it is more than the server has for all syncs")

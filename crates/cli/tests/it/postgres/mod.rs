@@ -10,6 +10,7 @@ mod layouts;
 mod pair;
 mod random;
 mod refusals;
+mod served;
 mod slots;
 mod snapshots;
 mod tables;

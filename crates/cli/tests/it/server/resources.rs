@@ -45,6 +45,7 @@ fn a_refusal_names_its_field() {
         ("source", json!("unknown")),
         ("destination", json!("unknown")),
         ("schedule", json!("now and then")),
+        ("schedule", json!("0 0 31 2 *")),
         ("paused", json!("yes")),
         ("notify_url", json!("file:///hook")),
         ("mode", json!("merge")),
