@@ -4,10 +4,14 @@
 pub mod catalog;
 pub mod client;
 pub mod destination;
+pub mod job;
+pub mod pool;
 pub mod run;
 pub mod source;
 pub mod sync;
+pub mod table;
 pub mod token;
+pub mod view;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;

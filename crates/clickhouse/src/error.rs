@@ -18,6 +18,9 @@ pub mod code {
     pub const NO_SUCH_PORT: u32 = 701;
 }
 
+/// Starts the name of a constraint that refuses inserts for a moment.
+pub const HOLD_PREFIX: &str = "__hold_";
+
 #[derive(Clone, Debug)]
 pub enum ServerError {
     /// No clear answer came, so the request may or may not have been carried out.
@@ -99,6 +102,9 @@ impl ServerError {
                 }
                 139 | 392 if self.to_string().contains("DDL") => {
                     (Stop, "a cluster with replicas needs Keeper, and distributed_ddl in each node's configuration")
+                }
+                code::VIOLATED_CONSTRAINT if self.to_string().contains(HOLD_PREFIX) => {
+                    (Retry, "a materialized view is being built from this table; run again")
                 }
                 359 => (WaitForPerson, "raise the server's max_table_size_to_drop"),
                 _ => return (Stop, None),

@@ -21,7 +21,7 @@ pub use address::{Address, Protocol};
 pub use catalog::{Spread, TableInfo};
 pub use client::{Client, Insert, Wait};
 pub use definition::{Clause, ColumnDefinition, TableDefinition};
-pub use error::{ServerError, Verdict, code};
+pub use error::{HOLD_PREFIX, ServerError, Verdict, code};
 pub use native::{Block, Piece};
 pub use read::{Answer, Reading, Row, Scanned};
 pub use sql::TableName;

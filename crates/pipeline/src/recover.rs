@@ -9,12 +9,12 @@ use chferry_clickhouse::sql::{list, literal, name};
 use chferry_clickhouse::{TableInfo, TableName, Wait};
 use chferry_core::{Error, Report, Result};
 
-use crate::Mode;
 use crate::deliver::{Commit, Outbox, Undelivered, ship};
 use crate::failpoint::Failpoint;
 use crate::server::Server;
 use crate::state::{BatchId, Claim, Entry, Store, StreamRecord, SyncState, Writer};
 use crate::table::{self, BATCH, Companion, Mark, STREAM, has_system_column, staging};
+use crate::{Mode, views};
 
 #[derive(Default)]
 pub(crate) struct Recovered {
@@ -95,7 +95,7 @@ fn recover(
         Failpoint::Rebased.pass();
         for table in live_tables.iter().filter(|table| Mark::of(table).is_none_or(|mark| mark.mode != Mode::Dedup)) {
             if undo(writer, table, state)? > 0 {
-                recovered.attention.extend(table.views.iter().map(|view| {
+                recovered.attention.extend(table.views.iter().filter(|view| !views::is_ours(view)).map(|view| {
                     format!("rows were undone and are sent again, so the materialized view {view} counts them twice; rebuild its target")
                 }));
             }
@@ -104,6 +104,9 @@ fn recover(
         writer.server.context.report(Report::Activity(""));
     }
     recovered.builds = sort_out_builds(writer, leftovers, state)?;
+    if unclean {
+        views::mend(&writer.server, state.streams.values().map(|record| record.table.clone()))?;
+    }
     Ok(recovered)
 }
 
@@ -171,6 +174,7 @@ fn live_tables(writer: &Writer, state: &SyncState) -> Result<Vec<TableInfo>> {
     }
     let mut tables = writer.server.tables(&Vec::from_iter(names))?;
     tables.retain(|table| table.definition.is_merge_tree() && has_system_column(&table.definition, BATCH));
+    tables.retain(|table| table.definition.column(BATCH).is_none_or(|it| it.type_name != table::MERGED_BATCH_TYPE));
     Ok(tables)
 }
 
@@ -219,7 +223,7 @@ pub(crate) fn undo(writer: &Writer, table: &TableInfo, state: &SyncState) -> Res
             streams.map(|(_, record)| record.through).max().map(|through| writer.earlier_batches_after(through)),
         )
     };
-    condition.chunks(200).map(|lot| writer.server.delete_where(&table.name, &lot.join(" OR "))).sum()
+    condition.chunks(200).map(|lot| views::undo_rows(&writer.server, table, &lot.join(" OR "))).sum()
 }
 
 /// Finishes builds that were swapped in, keeps those that can go on, and drops every other staging table.

@@ -13,6 +13,7 @@ use super::{Findings, Problem};
 use crate::Mode;
 use crate::server::Server;
 use crate::table::{Mark, lacks_window, window_sql};
+use crate::views::is_ours;
 
 /// Follows the views of `tables`, and those of their targets in turn.
 pub(super) fn examine(
@@ -25,7 +26,7 @@ pub(super) fn examine(
     for table in tables {
         let shown = &table.name;
         match mode.or(Mark::of(table).map(|mark| mark.mode)) {
-            Some(Mode::Overwrite) => findings.notes.extend(table.views.iter().map(|view| {
+            Some(Mode::Overwrite) => findings.notes.extend(table.views.iter().filter(|view| !is_ours(view)).map(|view| {
                 format!("the materialized view {view} sees no row of an overwrite, so {shown} needs --ignore-views")
             })),
             Some(Mode::Dedup) => findings.notes.extend(table.views.iter().map(|view| {

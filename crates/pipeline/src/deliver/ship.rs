@@ -107,6 +107,9 @@ impl Shipment<'_> {
         // A count does not vouch for views: the same token again gives them what they missed, and nothing twice.
         if landed.rows < self.waybill.rows || !table.views.is_empty() {
             if landed.rows == 0 || self.is_token_remembered(&table)? {
+                if landed.rows > 0 {
+                    crate::views::before_repeat(server, &table, self.waybill.sealed_at)?;
+                }
                 self.insert(&table.name, &self.token)?;
                 landed = self.landed(&table.name, &table.definition)?;
             } else if let Some(view) = table.views.first() {

@@ -15,6 +15,9 @@ pub(crate) const OP: &str = "__op";
 pub(crate) const SOURCE_TIME: &str = "__source_ts_ms";
 pub(crate) const SYSTEM_COLUMNS: [&str; 8] = [STREAM, RESCUED, SYNCED_AT, VERSION, DELETED, BATCH, OP, SOURCE_TIME];
 
+/// Where merges add rows up, `__batch` keeps the latest. A writer with one block on its way can then find that one.
+pub(crate) const MERGED_BATCH_TYPE: &str = "SimpleAggregateFunction(max, UInt128)";
+
 pub(crate) const WINDOW_SETTING: &str = "non_replicated_deduplication_window";
 /// In parts: a block has one for each partition that it touches.
 pub(crate) const WINDOW: u64 = 10_000;
@@ -34,7 +37,8 @@ pub(crate) fn system_column(column: &str) -> ColumnDefinition {
 
 /// Whether the table has this system column, as we would have made it.
 pub(crate) fn has_system_column(table: &TableDefinition, column: &str) -> bool {
-    table.column(column).is_some_and(|found| found.type_name == system_column(column).type_name && found.is_stored())
+    let fits = |name: &str| name == system_column(column).type_name || (column == BATCH && name == MERGED_BATCH_TYPE);
+    table.column(column).is_some_and(|found| fits(&found.type_name) && found.is_stored())
 }
 
 /// A table with nothing but its system columns, and no sort key yet.

@@ -61,14 +61,18 @@ pub(crate) fn publish(
     if replaced && server.cluster.is_some() {
         server.abandon.wait(READERS_GRACE);
     }
-    if replaced { retire(server, &staging, table) } else { Ok(()) }
+    if replaced {
+        retire(server, &staging, table)?;
+        crate::views::mend(server, [table.clone()])?;
+    }
+    Ok(())
 }
 
 pub(crate) fn refuse_views(table: &TableInfo, permits: Permits) -> Result<()> {
-    if table.views.is_empty() || permits.ignore_views {
+    let views = list(table.views.iter().filter(|view| !crate::views::is_ours(view)).map(TableName::to_string));
+    if views.is_empty() || permits.ignore_views {
         return Ok(());
     }
-    let views = list(table.views.iter().map(TableName::to_string));
     Err(Error::usage(format!(
         "{} feeds the materialized view {views}, which would not see the rows that replace it",
         table.name
