@@ -15,6 +15,9 @@ pub struct Job {
     pub table: String,
     /// For `delete` and `update`: which rows, as a WHERE condition
     pub filter_sql: Option<String>,
+    /// For `delete` and `update`: which rows, as the filters of a query. With `filter_sql`, both must hold
+    #[schema(value_type = Option<Vec<Object>>)]
+    pub filters: Option<Vec<serde_json::Value>>,
     /// For `update`
     pub set: Option<Vec<Assignment>>,
     /// For `add_column`

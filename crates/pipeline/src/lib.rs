@@ -29,6 +29,7 @@ pub use check::{Findings, Problem, check};
 pub use forget::forget;
 pub use layouts::Layout;
 pub use owned::OwnedTables;
+pub use plan::split_into;
 pub use preview::{Preview, StreamPreview, TablePreview, preview, preview_streams};
 pub use server::Destination;
 pub use session::{Session, batch_column, history_key, is_synced, make_durable};

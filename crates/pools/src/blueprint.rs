@@ -1,5 +1,7 @@
 //! A pool's definition, checked and worked out: its table, and what its events must have.
 
+use serde::de::IgnoredAny;
+
 use chferry_api::pool::{Pool, PoolColumn, PoolType};
 use chferry_api::table::EngineType;
 use chferry_clickhouse::sql::name;
@@ -59,8 +61,12 @@ impl Blueprint {
             [timestamp, unique_id, wishes.version()].contains(&Some(&column.name))
                 || (wishes.engine() == EngineType::ReplacingMergeTree && is_key(column))
         };
-        if let Some(index) = pool.columns.iter().position(|column| column.nullable == Some(true) && identifies(column)) {
-            return Err(Refusal::of(format!("columns[{index}].nullable"), "this column identifies a row, so it needs a value"));
+        if let Some(index) = pool.columns.iter().position(|column| column.nullable == Some(true) && identifies(column))
+        {
+            return Err(Refusal::of(
+                format!("columns[{index}].nullable"),
+                "this column identifies a row, so it needs a value",
+            ));
         }
         let is_nullable = |column: &PoolColumn| column.nullable.unwrap_or(!identifies(column) && !is_in_ttl(column));
         let columns = Vec::from_iter(pool.columns.iter().map(|column| Column {
@@ -87,7 +93,7 @@ impl Blueprint {
 
     /// Creates the table, or gives one that a pool has left the columns and the window that it lacks.
     pub fn ensure_table(&self, session: &Session) -> Result<(), Refusal> {
-        let Some(found) = session.table(&self.table)? else { return tables::create(session, &self.table, &self.definition) };
+        let Some(found) = session.table(&self.table)? else { return self.create_table(session) };
         let taken = |why: String| {
             Refusal::of("name", format!("the table {} exists, and {why}", self.table))
                 .with_hint("choose another name or `into`, or drop that table")
@@ -107,10 +113,25 @@ impl Blueprint {
             match found.definition.column(&column.name) {
                 Some(other) if is_same_type(&other.type_name, &column.type_name) => {}
                 Some(other) => return Err(taken(format!("its column `{}` is {}", other.name, other.type_name))),
-                None => session.execute(&format!("ALTER TABLE {} ADD COLUMN IF NOT EXISTS {}", self.table.sql(), column.sql()))?,
+                None => session.execute(&format!(
+                    "ALTER TABLE {} ADD COLUMN IF NOT EXISTS {}",
+                    self.table.sql(),
+                    column.sql()
+                ))?,
             }
         }
         Ok(session.give_window(&found)?)
+    }
+
+    fn create_table(&self, session: &Session) -> Checked<()> {
+        // Recent releases ask for this, since a row's payload is no aggregate.
+        const PERMISSION: &str = "allow_dimensions_outside_sorting_key";
+        let mut definition = self.definition.clone();
+        let is_known = format!("SELECT 1 FROM system.merge_tree_settings WHERE name = '{PERMISSION}'");
+        if definition.engine.starts_with("Aggregating") && !session.select::<IgnoredAny>(&is_known)?.is_empty() {
+            definition.settings.insert(PERMISSION.into(), "1".into());
+        }
+        tables::create(session, &self.table, &definition)
     }
 }
 
@@ -125,7 +146,10 @@ pub(crate) fn check_column(column: &PoolColumn, earlier: &[PoolColumn], field: &
         return Err(Refusal::of(format!("{field}.name"), format!("there already is a column `{}`", column.name)));
     }
     if column.path().is_empty() || column.path().split('.').count() > LONGEST_PATH {
-        return Err(Refusal::of(format!("{field}.json_property"), format!("give 1 to {LONGEST_PATH} names, with dots between")));
+        return Err(Refusal::of(
+            format!("{field}.json_property"),
+            format!("give 1 to {LONGEST_PATH} names, with dots between"),
+        ));
     }
     Ok(())
 }
@@ -160,6 +184,11 @@ fn define(pool: &Pool, wishes: &Wishes<'_>, is_nullable: impl Fn(&PoolColumn) ->
             *key = RECEIVED_AT.into();
         }
     });
-    table.columns.push(batch_column(matches!(engine, EngineType::SummingMergeTree | EngineType::AggregatingMergeTree)));
+    let batch = batch_column(matches!(engine, EngineType::SummingMergeTree | EngineType::AggregatingMergeTree));
+    // Where the summed columns are listed, any other keeps the value of an arbitrary row.
+    if let Some(listed) = table.engine.strip_suffix("))").filter(|_| engine == EngineType::SummingMergeTree) {
+        table.engine = format!("{listed}, {}))", name(&batch.name));
+    }
+    table.columns.push(batch);
     Ok(table)
 }

@@ -130,11 +130,14 @@ impl<'a> Decoder<'a> {
 
     fn resume(&mut self, stored: Option<serde_json::Value>) -> Result<()> {
         let stored = stored.map(serde_json::from_value).transpose();
-        self.position = stored.map_err(|cause| Error::new("the pool's position is damaged").with_cause(cause))?.unwrap_or_default();
+        self.position =
+            stored.map_err(|cause| Error::new("the pool's position is damaged").with_cause(cause))?.unwrap_or_default();
         let ((accepted, delivered), place) = (self.pool.queue.progress(), &mut self.position.place);
         if place.offset > accepted.offset {
-            return Err(Error::new("ClickHouse is further on than the pool's queue, which must come from an older backup")
-                .with_hint("delete the pool, keeping its table, and create it again"));
+            return Err(Error::new(
+                "ClickHouse is further on than the pool's queue, which must come from an older backup",
+            )
+            .with_hint("delete the pool, keeping its table, and create it again"));
         }
         // ClickHouse may have lost its state.
         if (place.offset, place.within) < (delivered.offset, delivered.within) {
@@ -148,7 +151,9 @@ impl<'a> Decoder<'a> {
     fn decode(&mut self, from: Position, until: Place) -> Result<(chferry_core::Batch, ())> {
         let Self { pool, blueprint, rows, reader, position } = self;
         let segment_end = pool.queue.seek(reader, from.place.offset)?;
-        let (Some(end), Some(reader)) = (segment_end, reader) else { return Err(Error::new("the queue has lost its end")) };
+        let (Some(end), Some(reader)) = (segment_end, reader) else {
+            return Err(Error::new("the queue has lost its end"));
+        };
         let (start, end) = (reader.offset, end.min(until.offset));
         rows.decode(None, |rows| {
             (*position, reader.offset) = (from, start);
@@ -158,7 +163,8 @@ impl<'a> Decoder<'a> {
                 let done = if record.offset == from.place.offset { from.place.within } else { 0 };
                 for (event, within) in record.events().zip(0..).skip(done as usize) {
                     if bytes >= BATCH_BYTES || writer.rows.is_full() {
-                        position.place = Place { offset: record.offset, within, events: record.events_before + u64::from(within) };
+                        position.place =
+                            Place { offset: record.offset, within, events: record.events_before + u64::from(within) };
                         return Ok(());
                     }
                     writer.push(event, &record, &mut found, &mut position.top_version)?;
@@ -189,9 +195,18 @@ impl<'a> RowWriter<'a> {
         Self { blueprint, rows, fields, received_at, payload, scratch: Vec::new() }
     }
 
-    fn push<'e>(&mut self, event: &'e [u8], record: &Record<'_>, found: &mut [Found<'e>], top_version: &mut i64) -> Result<()> {
+    fn push<'e>(
+        &mut self,
+        event: &'e [u8],
+        record: &Record<'_>,
+        found: &mut [Found<'e>],
+        top_version: &mut i64,
+    ) -> Result<()> {
         let blueprint = self.blueprint;
-        blueprint.paths.find(&mut Scanner::new(event), found).map_err(|invalid| Error::new(format!("a queued event is {invalid}")))?;
+        blueprint
+            .paths
+            .find(&mut Scanner::new(event), found)
+            .map_err(|invalid| Error::new(format!("a queued event is {invalid}")))?;
         let mut fits = true;
         for (index, (column, found)) in blueprint.columns.iter().zip(found).enumerate() {
             // Only a column that was added after the event was received can have a value that does not fit.
@@ -216,7 +231,8 @@ impl<'a> RowWriter<'a> {
             fits &= push_cell(self.rows, field, PoolType::Boolean, &Cell::Bits(1));
         }
         self.rows.end_row(|| format!("offset {}", record.offset), chferry_core::Record::Json(event));
-        fits.then_some(()).ok_or_else(|| Error::new(format!("a column of {} has another type than the pool's", blueprint.table)))
+        fits.then_some(())
+            .ok_or_else(|| Error::new(format!("a column of {} has another type than the pool's", blueprint.table)))
     }
 }
 

@@ -25,7 +25,11 @@ pub struct OpenPool {
 impl OpenPool {
     /// It needs a thread for [`Queue::keep_writing`], and one for [`Self::keep_delivering`].
     pub fn open(folder: &Path, blueprint: Blueprint, context: &Context) -> Result<Self> {
-        Ok(Self { queue: Queue::open(folder, context)?, blueprint: RwLock::new(Arc::new(blueprint)), trouble: Mutex::default() })
+        Ok(Self {
+            queue: Queue::open(folder, context)?,
+            blueprint: RwLock::new(Arc::new(blueprint)),
+            trouble: Mutex::default(),
+        })
     }
 
     pub fn blueprint(&self) -> Arc<Blueprint> {

@@ -125,12 +125,15 @@ impl Wishes<'_> {
         let named = [("timestamp", self.timestamp), ("unique_id", self.unique_id), (VERSION_FIELD, self.version())];
         let named = named.into_iter().filter_map(|(field, column)| Some((field, column?)));
         for (field, column) in named.chain(summed.map(|column| (SUMMED_FIELD, column.as_str()))) {
-            let found = table.column(column).ok_or_else(|| Refusal::of(field, format!("there is no column `{column}`")))?;
+            let found =
+                table.column(column).ok_or_else(|| Refusal::of(field, format!("there is no column `{column}`")))?;
             let data_type = ColumnType::parse(&found.type_name).map(|parsed| parsed.data_type).filter(|it| !it.array);
             let need = match field {
                 "timestamp" if !data_type.is_some_and(|it| it.scalar.is_time()) => "a date or a time",
                 VERSION_FIELD if self.engine() != EngineType::ReplacingMergeTree => "in a REPLACING_MERGE_TREE",
-                VERSION_FIELD if !data_type.is_some_and(is_version) => "an integer, a date or a time that is not nullable",
+                VERSION_FIELD if !data_type.is_some_and(is_version) => {
+                    "an integer, a date or a time that is not nullable"
+                }
                 SUMMED_FIELD if self.engine() != EngineType::SummingMergeTree => "in a SUMMING_MERGE_TREE",
                 _ => continue,
             };

@@ -16,9 +16,15 @@ const USE_REFRESH: &str = "read a table's own rows, or set `refresh`";
 /// Creates the target if it is missing, and nothing else.
 pub fn prepare(session: &Session, view: &View, target: &TableName) -> Result<views::View, Refusal> {
     if session.table(target)?.is_none() && !has_database(session, target)? {
-        session.execute(&format!("CREATE DATABASE IF NOT EXISTS {}", name(&target.database))).map_err(Refusal::blaming("into"))?;
+        session
+            .execute(&format!("CREATE DATABASE IF NOT EXISTS {}", name(&target.database)))
+            .map_err(Refusal::blaming("into"))?;
     }
     let object = views::View::name_for(&view.name, target);
+    if session.table(&object)?.is_some() {
+        return Err(Refusal::of("name", format!("another server has made the view {object}"))
+            .with_hint("choose another name, or drop that view"));
+    }
     let query = session.examine_query(&view.sql, &object.with_suffix("__probe")).map_err(Refusal::blaming("sql"))?;
     let source = view.refresh.is_none().then(|| source_of(session, &query, target)).transpose()?;
     // Under a source that knows no tokens, a window would drop a block that merely equals an earlier one.
@@ -34,7 +40,8 @@ pub fn prepare(session: &Session, view: &View, target: &TableName) -> Result<vie
         None => {
             let mut definition = TableDefinition { columns: query.columns, ..TableDefinition::default() };
             let (timestamp, unique_id) = (view.timestamp.as_deref(), view.unique_id.as_deref());
-            Wishes { settings: view.table_settings.as_ref(), timestamp, unique_id }.arrange(&mut definition, (MAKER, &view.name))?;
+            Wishes { settings: view.table_settings.as_ref(), timestamp, unique_id }
+                .arrange(&mut definition, (MAKER, &view.name))?;
             definition.settings.retain(|setting, _| needs_window || setting != WINDOW_SETTING);
             tables::create(session, target, &definition)?;
             Ownership::Made
@@ -54,7 +61,8 @@ fn has_database(session: &Session, table: &TableName) -> Checked<bool> {
 
 fn source_of(session: &Session, query: &Query, target: &TableName) -> Checked<TableInfo> {
     let source = query.source().map(|source| session.table(&source)).transpose()?.flatten();
-    let source = source.ok_or_else(|| Refusal::of("sql", "no single table's inserts would feed it").with_hint(USE_REFRESH))?;
+    let source =
+        source.ok_or_else(|| Refusal::of("sql", "no single table's inserts would feed it").with_hint(USE_REFRESH))?;
     if source.is_view || source.definition.engine_name() == "Distributed" {
         let why = format!("{} keeps no rows of its own, so it would not feed the view", source.name);
         return Err(Refusal::of("sql", why).with_hint(USE_REFRESH));
@@ -65,7 +73,13 @@ fn source_of(session: &Session, query: &Query, target: &TableName) -> Checked<Ta
     Ok(source)
 }
 
-fn adopt(session: &Session, view: &View, query: &Query, target: &TableInfo, source: Option<&TableInfo>) -> Checked<Ownership> {
+fn adopt(
+    session: &Session,
+    view: &View,
+    query: &Query,
+    target: &TableInfo,
+    source: Option<&TableInfo>,
+) -> Checked<Ownership> {
     let (shown, maker) = (&target.name, maker_of(&target.definition));
     if let Some(column) = query.columns.iter().find(|column| target.definition.column(&column.name).is_none()) {
         return Err(Refusal::of("sql", format!("{shown} has no column `{}`", column.name))

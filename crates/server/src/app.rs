@@ -44,6 +44,9 @@ pub struct App {
     pub(crate) edits: resource::Edits,
     pub(crate) options: syncs::Options,
     pub(crate) scheduler: scheduler::Scheduler,
+    pub(crate) pools: crate::pools::Pools,
+    pub(crate) views: crate::views::Views,
+    pub(crate) jobs: crate::jobs::Jobs,
     workers: Mutex<Vec<JoinHandle<()>>>,
 }
 
@@ -62,6 +65,9 @@ impl App {
             queries: Default::default(),
             tokens: Default::default(),
             edits: Default::default(),
+            pools: Default::default(),
+            views: Default::default(),
+            jobs: Default::default(),
             workers: Default::default(),
         }))
     }

@@ -6,11 +6,14 @@
 
 mod app;
 mod clock;
+mod crew;
 mod destinations;
 mod http;
+mod jobs;
 mod logs;
 mod meter;
 mod metrics;
+mod pools;
 mod probes;
 mod queries;
 mod resource;
@@ -19,6 +22,7 @@ mod sources;
 mod store;
 mod syncs;
 mod tokens;
+mod views;
 
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
@@ -26,8 +30,10 @@ use std::sync::Arc;
 use utoipa_axum::router::OpenApiRouter;
 
 use chferry_api::destination::Destination;
+use chferry_api::pool::Pool;
 use chferry_api::source::Source;
 use chferry_api::sync::Sync;
+use chferry_api::view::View;
 use chferry_core::{Error, Result, Stop};
 
 pub use app::{App, Settings};
@@ -48,6 +54,9 @@ fn admin_routes() -> Routes {
         .merge(resource::routes::<Source>())
         .merge(resource::routes::<Sync>())
         .merge(tokens::routes())
+        .merge(resource::routes::<Pool>())
+        .merge(resource::routes::<View>())
+        .merge(jobs::routes())
         .merge(probes::routes())
         .merge(syncs::routes())
 }
@@ -59,13 +68,16 @@ fn query_routes() -> Routes {
 
 /// The routes that need no token. No middleware stands before them.
 fn open_routes() -> Routes {
-    Routes::default().merge(http::health::routes())
+    Routes::default().merge(http::health::routes()).merge(pools::door::routes())
 }
 
 /// Starts what works in the background. Each worker ends when `app.stop` is requested.
 fn start_workers(app: &Arc<App>) -> Result<()> {
     destinations::start_worker(app)?;
     scheduler::start_worker(app)?;
+    pools::start(app)?;
+    views::start(app)?;
+    jobs::start(app)?;
     Ok(())
 }
 

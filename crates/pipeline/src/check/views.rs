@@ -26,9 +26,11 @@ pub(super) fn examine(
     for table in tables {
         let shown = &table.name;
         match mode.or(Mark::of(table).map(|mark| mark.mode)) {
-            Some(Mode::Overwrite) => findings.notes.extend(table.views.iter().filter(|view| !is_ours(view)).map(|view| {
-                format!("the materialized view {view} sees no row of an overwrite, so {shown} needs --ignore-views")
-            })),
+            Some(Mode::Overwrite) => {
+                findings.notes.extend(table.views.iter().filter(|view| !is_ours(view)).map(|view| {
+                    format!("the materialized view {view} sees no row of an overwrite, so {shown} needs --ignore-views")
+                }))
+            }
             Some(Mode::Dedup) => findings.notes.extend(table.views.iter().map(|view| {
                 format!("the materialized view {view} sees every version in {shown}, and may see one twice")
             })),

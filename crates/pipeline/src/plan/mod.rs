@@ -12,5 +12,6 @@ mod takeover;
 pub(crate) use decide::{Action, Build, Catalog, LanePlan, TablePlan, decide, name_taken};
 pub(crate) use names::NamedColumns;
 pub(crate) use orders::Remodel;
+pub use select::split_into;
 pub(crate) use select::{Identity, Selection, select};
 pub(crate) use shaping::Shaping;

@@ -106,7 +106,7 @@ impl Identity {
 }
 
 /// Splits at the first dot outside backticks.
-fn split_into(into: &str) -> (String, Option<String>) {
+pub fn split_into(into: &str) -> (String, Option<String>) {
     let unquote = |part: &str| {
         tokens(part).next().filter(|token| token.text == part).map_or_else(|| part.to_owned(), |token| token.unquoted())
     };

@@ -129,7 +129,8 @@ fn finish(server: &Server, view: &View) -> Result<()> {
         return Ok(());
     }
     for id in partitions(server, &result)? {
-        let sql = format!("ALTER TABLE {} MOVE PARTITION ID {} TO TABLE {}", result.sql(), literal(&id), view.target.sql());
+        let sql =
+            format!("ALTER TABLE {} MOVE PARTITION ID {} TO TABLE {}", result.sql(), literal(&id), view.target.sql());
         server.execute(&sql, Wait::AsLongAsItTakes)?;
     }
     // Parts that are moved feed no view.

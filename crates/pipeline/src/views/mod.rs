@@ -196,7 +196,8 @@ fn upstream(views: &[Marked], tables: impl IntoIterator<Item = TableName>) -> Ve
 /// Empty if there is no such table.
 fn uuid_of(server: &Server, table: &TableName) -> Result<String> {
     let (database, name) = (literal(&table.database), literal(&table.name));
-    server.select_value(&format!("SELECT uuid AS value FROM system.tables WHERE database = {database} AND name = {name}"))
+    server
+        .select_value(&format!("SELECT uuid AS value FROM system.tables WHERE database = {database} AND name = {name}"))
 }
 
 fn existing(server: &Server, table: &TableName) -> Result<TableInfo> {

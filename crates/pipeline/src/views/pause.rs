@@ -53,7 +53,8 @@ impl<'a> Inflow<'a> {
     }
 
     fn alter(&self, action: &str) -> Result<()> {
-        let alter = |table: &TableName| self.server.execute(&format!("ALTER TABLE {} {action}", table.sql()), Wait::Briefly);
+        let alter =
+            |table: &TableName| self.server.execute(&format!("ALTER TABLE {} {action}", table.sql()), Wait::Briefly);
         self.entrances.iter().try_for_each(alter)
     }
 
@@ -61,7 +62,8 @@ impl<'a> Inflow<'a> {
     /// they take over `longest`.
     pub fn wait_for_inserts(&self, longest: Duration) -> Result<bool> {
         // A name that needs quotes has many spellings, so then every INSERT counts.
-        let spelling = |table: &TableName| literal(if chferry_clickhouse::sql::is_word(&table.name) { &table.name } else { " " });
+        let spelling =
+            |table: &TableName| literal(if chferry_clickhouse::sql::is_word(&table.name) { &table.name } else { " " });
         let names = list(self.tables.iter().map(spelling));
         let condition = format!(
             "query_kind IN ('Insert', 'AsyncInsertFlush') AND NOT startsWith(query_id, '{FILL_PREFIX}') \
@@ -88,8 +90,8 @@ impl<'a> Inflow<'a> {
 pub(super) fn wait_for_queries(server: &Server, condition: &str, longest: Duration) -> Result<bool> {
     let (started, mut condition) = (Instant::now(), condition.to_owned());
     loop {
-        let running: Vec<String> =
-            server.select_value(&format!("SELECT groupArray(query_id) AS value FROM system.processes WHERE {condition}"))?;
+        let running: Vec<String> = server
+            .select_value(&format!("SELECT groupArray(query_id) AS value FROM system.processes WHERE {condition}"))?;
         if running.is_empty() || started.elapsed() > longest {
             return Ok(running.is_empty());
         }

@@ -27,7 +27,9 @@ impl Session {
         let create = format!("CREATE OR REPLACE VIEW {} AS\n{sql}", probe.sql());
         self.attempt(|client| {
             match client.stream(&create, "TSV", &mut std::io::sink()).expect("a sink takes everything") {
-                Err(error) if error.code() == Some(code::UNKNOWN_DATABASE) => client.execute(&create, "", Wait::Briefly),
+                Err(error) if error.code() == Some(code::UNKNOWN_DATABASE) => {
+                    client.execute(&create, "", Wait::Briefly)
+                }
                 created => created,
             }
         })?;
@@ -67,7 +69,8 @@ pub(super) fn columns_of(server: &Server, query: &str) -> Result<Vec<ColumnDefin
 fn leftmost_table(words: &[Token<'_>], start: usize) -> Option<usize> {
     let text = |at: usize| words.get(at).map_or("", |word| word.text);
     let depth = words.get(start)?.depth;
-    let mut own = (start..words.len()).take_while(|at| words[*at].depth >= depth).filter(|at| words[*at].depth == depth);
+    let mut own =
+        (start..words.len()).take_while(|at| words[*at].depth >= depth).filter(|at| words[*at].depth == depth);
     if own.clone().any(|at| matches!(text(at), "UNION" | "INTERSECT")) {
         return None;
     }
@@ -91,7 +94,8 @@ fn reading(query: &str, table: &TableName, is_final: bool) -> Option<String> {
     let words = Vec::from_iter(tokens(query));
     let text = |at: usize| words.get(at).map_or("", |word| word.text);
     let source = leftmost_table(&words, 0)?;
-    let (alias, last) = if text(source + 3) == "AS" { (text(source + 4), source + 4) } else { (text(source + 2), source + 2) };
+    let (alias, last) =
+        if text(source + 3) == "AS" { (text(source + 4), source + 4) } else { (text(source + 2), source + 2) };
     let ending = if is_final && text(last + 1) != "FINAL" { " FINAL" } else { "" };
     let (mut rewritten, mut copied) = (String::new(), 0);
     for at in 0..words.len() {
@@ -160,7 +164,9 @@ mod tests {
             ("SELECT d.t.a FROM d.t FINAL WHERE b", Some("SELECT t.a FROM `x`.`y` AS t FINAL WHERE b")),
             (
                 "SELECT (SELECT 1 FROM d.u), 'FROM' FROM (SELECT a FROM d.`t t` AS e) AS s INNER JOIN d.v USING (a)",
-                Some("SELECT (SELECT 1 FROM d.u), 'FROM' FROM (SELECT a FROM `x`.`y` AS e FINAL) AS s INNER JOIN d.v USING (a)"),
+                Some(
+                    "SELECT (SELECT 1 FROM d.u), 'FROM' FROM (SELECT a FROM `x`.`y` AS e FINAL) AS s INNER JOIN d.v USING (a)",
+                ),
             ),
             (
                 "WITH c AS (SELECT a FROM d.t) SELECT a IS DISTINCT FROM 1 FROM c",

@@ -89,7 +89,9 @@ fn rebuild(server: &Server, target: &TableName) -> Result<()> {
         }
         // Another process may be at it.
         let others = format!("startsWith(query_id, '{}')", fill_prefix(target));
-        if views.iter().all(|marked| marked.state != State::Filling) && !wait_for_queries(server, &others, Duration::ZERO)? {
+        if views.iter().all(|marked| marked.state != State::Filling)
+            && !wait_for_queries(server, &others, Duration::ZERO)?
+        {
             wait_for_queries(server, &others, Duration::MAX)?;
             server.context.stop.wait(Duration::from_secs(1));
             continue;
@@ -156,7 +158,8 @@ fn give_up(server: &Server, target: &TableName, why: &str) -> Result<()> {
 fn replace_rows(server: &Server, views: &[&View]) -> Result<(), Failure> {
     let target = existing(server, &views[0].target)?;
     clear_away(server, &target.name)?;
-    let staging = TableName::new(&target.name.database, format!("{}{:x}", staging_prefix(&target.name), fastrand::u64(..)));
+    let staging =
+        TableName::new(&target.name.database, format!("{}{:x}", staging_prefix(&target.name), fastrand::u64(..)));
     let definition = definition_for(server, &target, views)?;
     server.create(&staging, &definition)?;
     let swapped = (|| -> Result<(), Failure> {

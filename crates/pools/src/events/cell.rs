@@ -66,7 +66,9 @@ pub(crate) fn cell<'a>(kind: PoolType, json: &'a [u8], scratch: &'a mut Vec<u8>)
         PoolType::Int16 => integer().filter(|value| i16::try_from(*value).is_ok()),
         PoolType::Int32 => integer().filter(|value| i32::try_from(*value).is_ok()),
         PoolType::Int64 => integer(),
-        PoolType::Float => float().map(|value| value as f32).filter(|value| value.is_finite()).map(|value| value.to_bits().into()),
+        PoolType::Float => {
+            float().map(|value| value as f32).filter(|value| value.is_finite()).map(|value| value.to_bits().into())
+        }
         PoolType::Double => float().filter(|value| value.is_finite()).map(|value| value.to_bits() as i64),
         PoolType::Date => Moment::parse(text).and_then(ticks),
         PoolType::Timestamp => {

@@ -153,7 +153,8 @@ mod tests {
     use super::*;
 
     fn blueprint(kind: &str, path: &str) -> Blueprint {
-        let pool = json!({"name": "p", "columns": [{"name": "c", "json_property": path, "type": kind, "nullable": false}]});
+        let pool =
+            json!({"name": "p", "columns": [{"name": "c", "json_property": path, "type": kind, "nullable": false}]});
         Blueprint::new(&serde_json::from_value(pool).unwrap(), "d").unwrap()
     }
 
@@ -165,12 +166,22 @@ mod tests {
             ("FLOAT", &["0.1234567891234", "\"1.5\""], &["1e39", "\"NaN\"", "\"inf\""]),
             ("DOUBLE", &["0.12345678901234567890123", "1e308"], &["1e309", "{}"]),
             ("BOOLEAN", &["true", "\"false\""], &["1", "\"yes\""]),
-            ("DATE", &["\"2024-02-29\""], &["\"2023-02-29\"", "\"1899-12-31\"", "20240229", "\"2024-02-29T01:00:00Z\""]),
-            ("TIMESTAMP", &["\"2024-02-29T01:02:03.456789+02:00\"", "1709168523456", "-1.5"], &["\"today\"", "1e18", "1e300"]),
+            (
+                "DATE",
+                &["\"2024-02-29\""],
+                &["\"2023-02-29\"", "\"1899-12-31\"", "20240229", "\"2024-02-29T01:00:00Z\""],
+            ),
+            (
+                "TIMESTAMP",
+                &["\"2024-02-29T01:02:03.456789+02:00\"", "1709168523456", "-1.5"],
+                &["\"today\"", "1e18", "1e300"],
+            ),
             ("STRING", &["\"\\u00e9\"", "5", "{\"a\":1}"], &["\"\\ud800\""]),
         ];
         for (kind, good, bad) in cases {
-            for (value, fault) in good.iter().map(|it| (it, None)).chain(bad.iter().map(|it| (it, Some(Fault::Unfit(0))))) {
+            for (value, fault) in
+                good.iter().map(|it| (it, None)).chain(bad.iter().map(|it| (it, Some(Fault::Unfit(0)))))
+            {
                 let screened = blueprint(kind, "v").screen(format!("{{\"v\":{value}}}").as_bytes(), false, false);
                 assert_eq!(screened.unwrap().faults, [fault], "{kind} {value}");
             }
@@ -202,7 +213,9 @@ mod tests {
             let mut body = whole.to_vec();
             let at = random.usize(1..body.len());
             body.splice(at..at + random.usize(..2), random.choice(b"{}[]\",:\\0e ").copied().filter(|_| random.bool()));
-            let expected = str::from_utf8(&body).ok().and_then(|text| serde_json::from_str::<Vec<serde::de::IgnoredAny>>(text).ok());
+            let expected = str::from_utf8(&body)
+                .ok()
+                .and_then(|text| serde_json::from_str::<Vec<serde::de::IgnoredAny>>(text).ok());
             let count = blueprint.screen(&body, false, false).ok().map(|screened| screened.faults.len());
             assert_eq!(count, expected.map(|events| events.len()), "{}", String::from_utf8_lossy(&body));
         }

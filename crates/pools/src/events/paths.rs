@@ -83,7 +83,13 @@ impl Paths {
     }
 
     #[inline]
-    fn walk_value<'a>(&self, name: &[u8], scanner: &mut Scanner<'a>, depth: u8, found: &mut [Found<'a>]) -> Result<(), Invalid> {
+    fn walk_value<'a>(
+        &self,
+        name: &[u8],
+        scanner: &mut Scanner<'a>,
+        depth: u8,
+        found: &mut [Found<'a>],
+    ) -> Result<(), Invalid> {
         let Ok(index) = self.position(name) else { return scanner.value().map(drop) };
         let (member, first) = (&self.0[index], scanner.peek());
         let start = scanner.position();

@@ -11,7 +11,8 @@ use crate::refusal::{Checked, Refusal};
 
 /// The column as a pool has it.
 pub fn pool_column(column: &NewColumn) -> Result<PoolColumn, Refusal> {
-    let refusal = || Refusal::of("column.type", "a pool takes its own types, such as STRING, INT64, DOUBLE and TIMESTAMP");
+    let refusal =
+        || Refusal::of("column.type", "a pool takes its own types, such as STRING, INT64, DOUBLE and TIMESTAMP");
     let kind = pool_type(&column.r#type.to_uppercase()).ok_or_else(refusal)?;
     let (name, json_property) = (column.name.clone(), column.json_property.clone());
     let column = PoolColumn { name, json_property, r#type: kind, nullable: Some(true) };
@@ -25,15 +26,25 @@ fn pool_type(text: &str) -> Option<PoolType> {
 pub(super) fn definition(column: &NewColumn) -> Checked<ColumnDefinition> {
     check_column_name(&column.name, "column")?;
     if column.nullable == Some(false) {
-        return Err(Refusal::of("column.nullable", "a new column must be nullable, since the rows so far may lack a value"));
+        return Err(Refusal::of(
+            "column.nullable",
+            "a new column must be nullable, since the rows so far may lack a value",
+        ));
     }
     let spelled = column.r#type.trim();
     let type_name = match (ColumnType::parse(spelled), pool_type(&spelled.to_uppercase())) {
         // Both have a JSON, and ClickHouse's alters what it is given.
-        (Some(parsed), _) if spelled != "JSON" && (parsed.data_type.nullable || parsed.data_type.array) => spelled.into(),
+        (Some(parsed), _) if spelled != "JSON" && (parsed.data_type.nullable || parsed.data_type.array) => {
+            spelled.into()
+        }
         (Some(_), _) if spelled != "JSON" => nullable_type_name(spelled),
         (_, Some(kind)) => type_name(column_type(kind, true)),
-        _ => return Err(Refusal::of("column.type", "give a pool's type, such as INT64, or ClickHouse's, such as Decimal(18, 2)")),
+        _ => {
+            return Err(Refusal::of(
+                "column.type",
+                "give a pool's type, such as INT64, or ClickHouse's, such as Decimal(18, 2)",
+            ));
+        }
     };
     Ok(ColumnDefinition::new(&column.name, type_name))
 }
@@ -44,7 +55,10 @@ pub(super) fn check(column: &NewColumn, table: &TableInfo, is_pool: bool) -> Che
     } else if is_pool {
         pool_column(column).map(drop)
     } else if column.json_property.as_ref().is_some_and(|path| *path != column.name) {
-        Err(Refusal::of("column.json_property", "only a pool takes it; a sync fills the column from the field of its name"))
+        Err(Refusal::of(
+            "column.json_property",
+            "only a pool takes it; a sync fills the column from the field of its name",
+        ))
     } else {
         Ok(())
     }
@@ -81,7 +95,8 @@ fn json_at(path: &str) -> String {
 /// SQL for the column's value; NULL if it does not fit.
 fn value_of(json: &str, kind: PoolType) -> String {
     let text = format!("if(startsWith({json}, '\"'), JSONExtractString(ifNull({json}, '')), {json})");
-    let dated = |parsed: String| format!("if(match({text}, '^(19|2[0-2])[0-9]{{2}}-[0-9]{{2}}-[0-9]{{2}}'), {parsed}, NULL)");
+    let dated =
+        |parsed: String| format!("if(match({text}, '^(19|2[0-2])[0-9]{{2}}-[0-9]{{2}}-[0-9]{{2}}'), {parsed}, NULL)");
     match kind {
         PoolType::Json => json.into(),
         PoolType::String => text,

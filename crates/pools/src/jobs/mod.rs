@@ -19,6 +19,8 @@ pub struct Task<'a> {
     pub id: &'a str,
     pub job: &'a Job,
     pub table: &'a TableName,
+    /// The job's `filters`, as SQL.
+    pub filters: Vec<String>,
     /// If the table is a pool's: when the job was given, by that pool's clock. Later events are none of its business.
     pub received_until: Option<i64>,
 }
@@ -26,7 +28,7 @@ pub struct Task<'a> {
 /// Refuses what is wrong whatever the table is like.
 pub fn check(job: &Job) -> Result<(), Refusal> {
     let (is_update, is_column) = (job.kind == JobKind::Update, job.kind == JobKind::AddColumn);
-    let has_filter = job.filter_sql.is_some();
+    let has_filter = job.filter_sql.is_some() || job.filters.as_ref().is_some_and(|filters| !filters.is_empty());
     let fields = [
         ("filter_sql", has_filter, !is_column),
         ("set", job.set.as_ref().is_some_and(|set| !set.is_empty()), is_update),
@@ -34,7 +36,9 @@ pub fn check(job: &Job) -> Result<(), Refusal> {
     ];
     match fields.into_iter().find(|(_, is_given, is_needed)| is_given != is_needed) {
         Some((field @ "filter_sql", false, _)) => {
-            return Err(Refusal::of(field, "this or `filters` is required").with_hint("to mean every row, write `true`"));
+            let field = if job.filters.is_some() { "filters" } else { field };
+            return Err(Refusal::of(field, "a filter that is not empty is required")
+                .with_hint("to mean every row, give `true` as `filter_sql`"));
         }
         Some((field, false, _)) => return Err(Refusal::of(field, "it is required")),
         Some((field, true, _)) => return Err(Refusal::of(field, "this kind of job does not take it")),

@@ -63,14 +63,20 @@ impl Mutation<'_> {
                 let reason = found.latest_fail_reason.lines().next().unwrap_or_default();
                 return Err(Error::new(reason).with_hint("some of the rows may have been changed"));
             }
-            if self.session.context().stop.wait((started.elapsed() / 4).clamp(Duration::from_millis(20), Duration::from_secs(1))) {
+            if self
+                .session
+                .context()
+                .stop
+                .wait((started.elapsed() / 4).clamp(Duration::from_millis(20), Duration::from_secs(1)))
+            {
                 return Err(Error::interrupted());
             }
         }
     }
 
     fn look(&self, client: &Client) -> Result<Option<Progress>, ServerError> {
-        let sql = format!("SELECT is_done, parts_to_do, latest_fail_reason FROM system.mutations WHERE {}", self.condition());
+        let sql =
+            format!("SELECT is_done, parts_to_do, latest_fail_reason FROM system.mutations WHERE {}", self.condition());
         Ok(client.select(&sql, "")?.pop())
     }
 

@@ -53,7 +53,8 @@ impl<'a> Selection<'a> {
             (None, Versions::Kept(_)) => "__op != 't'".into(),
             (None, _) => "true".into(),
         };
-        let filter = (job.filter_sql.clone().unwrap_or_default(), "filter_sql");
+        let conditions = Vec::from_iter(job.filter_sql.iter().chain(&task.filters).map(|sql| format!("({sql})")));
+        let filter = (conditions.join(" AND "), if job.filter_sql.is_some() { "filter_sql" } else { "filters" });
         let (set, is_delete) = (job.set.as_deref().unwrap_or_default(), job.kind == JobKind::Delete);
         Ok(Self { table, set, is_delete, filter, scope, versions })
     }
@@ -121,7 +122,7 @@ impl<'a> Selection<'a> {
     }
 
     fn matching(&self) -> String {
-        format!("{} AND ({})", self.scope, self.filter.0)
+        format!("{} AND {}", self.scope, self.filter.0)
     }
 
     /// The rows that a delete removes: with a key's latest version go all of its others.
@@ -135,8 +136,12 @@ impl<'a> Selection<'a> {
             }
             Versions::Kept(key) => {
                 let key = key.join(", ");
-                let is_latest = format!("({key}, __version) IN (SELECT {key}, max(__version) FROM {table} WHERE {scope} GROUP BY {key})");
-                format!("({matching}) OR ({scope} AND ({key}) IN (SELECT {key} FROM {table} WHERE {matching} AND {is_latest}))")
+                let is_latest = format!(
+                    "({key}, __version) IN (SELECT {key}, max(__version) FROM {table} WHERE {scope} GROUP BY {key})"
+                );
+                format!(
+                    "({matching}) OR ({scope} AND ({key}) IN (SELECT {key} FROM {table} WHERE {matching} AND {is_latest}))"
+                )
             }
         }
     }
@@ -151,13 +156,17 @@ impl<'a> Selection<'a> {
             return Err(refuse("is a part of the table's key, which cannot be updated"));
         }
         let is_replaced = matches!(self.versions, Versions::Replaced(..));
-        if column.starts_with("__") || [RECEIVED_AT, IS_DELETED].contains(&column.as_str()) || (is_replaced && engine_columns(self.table).contains(column)) {
+        if column.starts_with("__")
+            || [RECEIVED_AT, IS_DELETED].contains(&column.as_str())
+            || (is_replaced && engine_columns(self.table).contains(column))
+        {
             return Err(refuse("keeps the table's rows in order, and cannot be updated"));
         }
         if self.set[..index].iter().any(|earlier| earlier.column == *column) {
             return Err(refuse("is set twice"));
         }
-        let parsed = ColumnType::parse(&found.type_name).filter(|parsed| !parsed.data_type.array && !parsed.low_cardinality);
+        let parsed =
+            ColumnType::parse(&found.type_name).filter(|parsed| !parsed.data_type.array && !parsed.low_cardinality);
         let is_integer = parsed.is_some_and(|parsed| matches!(parsed.data_type.scalar, Scalar::Int { .. }));
         let cast = if is_integer { "accurateCast" } else { "CAST" };
         Ok(format!("{cast}(({expression}), {})", chferry_clickhouse::sql::literal(&found.type_name)))

@@ -39,7 +39,11 @@ impl Keys {
         for (_, path) in files_in(folder, KIND)? {
             let found = read(&path)?;
             keys.known.lock().extend(found.iter().map(|key| (key.name, key.request)));
-            keys.files.lock().push_back(KeyFile { count: found.len(), written: fs::metadata(&path)?.modified()?, path });
+            keys.files.lock().push_back(KeyFile {
+                count: found.len(),
+                written: fs::metadata(&path)?.modified()?,
+                path,
+            });
         }
         keys.forget_old()?;
         Ok(keys)

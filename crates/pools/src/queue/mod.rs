@@ -195,7 +195,11 @@ impl Queue {
             return Ok(None);
         };
         if reader.as_ref().is_none_or(|reader| reader.segment_start != segment.start) {
-            *reader = Some(Reader::open(&path_of(&self.folder, segment.start, KIND), segment.start, offset.max(segment.start))?);
+            *reader = Some(Reader::open(
+                &path_of(&self.folder, segment.start, KIND),
+                segment.start,
+                offset.max(segment.start),
+            )?);
         }
         Ok(Some(segment.end))
     }

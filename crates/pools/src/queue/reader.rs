@@ -24,14 +24,22 @@ pub struct Reader {
 
 impl Reader {
     pub(super) fn open(path: &Path, segment_start: u64, offset: u64) -> Result<Self> {
-        Ok(Self { file: File::open(path)?, segment_start, offset, buffer: Vec::new(), buffer_start: offset, skipped: 0 })
+        Ok(Self {
+            file: File::open(path)?,
+            segment_start,
+            offset,
+            buffer: Vec::new(),
+            buffer_start: offset,
+            skipped: 0,
+        })
     }
 
     /// The record at [`Self::offset`] or the first whole one after it, below `end`. The caller moves on from it.
     pub fn peek(&mut self, end: u64) -> Result<Option<Record<'_>>> {
         while self.offset < end {
             let offset = self.offset;
-            let length = Record::length(self.bytes(RECORD_HEAD, end)?, offset).filter(|length| *length as u64 <= end - offset);
+            let length =
+                Record::length(self.bytes(RECORD_HEAD, end)?, offset).filter(|length| *length as u64 <= end - offset);
             if let Some(length) = length
                 && is_whole(self.bytes(length, end)?)
             {

@@ -142,7 +142,8 @@ impl SegmentHead {
 
     pub fn read(bytes: &[u8; SEGMENT_HEAD]) -> Result<Self> {
         let rest = &mut &bytes[8..];
-        let (magic, [format, queue, events_before, time]) = (take(rest), [(); 4].map(|()| u64::from_le_bytes(take(rest))));
+        let (magic, [format, queue, events_before, time]) =
+            (take(rest), [(); 4].map(|()| u64::from_le_bytes(take(rest))));
         if magic == *MAGIC && format > FORMAT {
             return Err(Error::new("it is from a later version of chferry").with_hint("upgrade chferry"));
         } else if magic != *MAGIC || !is_whole(bytes) {

@@ -55,7 +55,8 @@ impl Queue {
             append(file, news.map(|(request, _)| request), before, received_at)
         };
         let written = write().map_err(|error: io::Error| Declined::CannotWrite(error.kind().to_string()));
-        let new_keys = group.iter().zip(&outcomes).filter(|(_, outcome)| is_new(outcome)).filter_map(|(request, _)| request.key);
+        let new_keys =
+            group.iter().zip(&outcomes).filter(|(_, outcome)| is_new(outcome)).filter_map(|(request, _)| request.key);
         match &written {
             Ok(after) => self.publish(*after, new_keys.count() > 0),
             Err(_) => {
@@ -124,7 +125,12 @@ impl Queue {
     }
 }
 
-fn append<'a>(file: &mut File, news: impl Iterator<Item = &'a mut Request>, mut place: Place, received_at: i64) -> io::Result<Place> {
+fn append<'a>(
+    file: &mut File,
+    news: impl Iterator<Item = &'a mut Request>,
+    mut place: Place,
+    received_at: i64,
+) -> io::Result<Place> {
     let mut out = BufWriter::with_capacity(64 << 10, &mut *file);
     for Request { events, key, .. } in news {
         out.write_all(events.seal(place.offset, place.events, received_at, *key))?;

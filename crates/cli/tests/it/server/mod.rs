@@ -1,8 +1,13 @@
 //! `chferry serve`, through its API.
 
 mod apply;
+mod hook;
+mod jobs;
 mod limits;
+mod pool_kills;
+mod pools;
 mod queries;
 mod resources;
 mod secrets;
 mod syncs;
+mod views;

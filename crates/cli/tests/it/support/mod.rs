@@ -18,7 +18,7 @@ pub use connector::{Connector, StreamSpec};
 pub use feed::{Feed, Via};
 pub use proxy::{Fault, Proxy};
 pub use relay::Relay;
-pub use serve::{ADMIN_TOKEN, Api, Serve};
+pub use serve::{ADMIN_TOKEN, Answer, Api, Serve};
 pub use server::{ODD_PASSWORD, Server};
 pub use site::Site;
 
