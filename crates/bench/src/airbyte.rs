@@ -4,8 +4,10 @@ use std::fs::Permissions;
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::process::Command;
 
 use crate::events::{COLUMNS, Events};
+use crate::server::{DATABASE, Server};
 
 /// The files of a connector's folder.
 pub const MESSAGES: &str = "messages.jsonl";
@@ -25,13 +27,39 @@ read) exec cat "$here/messages.jsonl" ;;
 esac
 "#;
 
-/// Writes the script, its catalog and its config beside `messages`.
-pub fn write_connector(messages: &Path, streams: u64) -> io::Result<()> {
+fn describe(stream: u64) -> String {
     let properties = COLUMNS.map(|column| format!(r#""{}":{}"#, column.name, column.json_schema)).join(",");
     let schema = format!(r#"{{"type":"object","properties":{{{properties}}}}}"#);
-    let describe = |stream| {
-        format!(r#"{{"name":"events_{stream}","json_schema":{schema},"supported_sync_modes":["full_refresh"]}}"#)
-    };
+    format!(r#"{{"name":"events_{stream}","json_schema":{schema},"supported_sync_modes":["full_refresh"]}}"#)
+}
+
+/// `chferry airbyte write`, reading `messages` from a pipe. Its files go into `scratch`.
+pub fn destination(
+    chferry: &Path,
+    server: &Server,
+    mode: &str,
+    messages: &Path,
+    scratch: &Path,
+) -> io::Result<Command> {
+    let (port, user, password) = (server.engine.http_port(), server.engine.user(), server.engine.password());
+    let place = format!(r#""host":"127.0.0.1","port":"{port}","protocol":"http","database":"{DATABASE}""#);
+    fs_err::write(scratch.join(CONFIG), format!(r#"{{{place},"username":"{user}","password":"{password}"}}"#))?;
+    let configured = format!(r#"{{"stream":{},"destination_sync_mode":"{mode}"}}"#, describe(0));
+    fs_err::write(scratch.join("catalog.json"), format!(r#"{{"streams":[{configured}]}}"#))?;
+    let mut shell = Command::new("sh");
+    shell.args(["-c", r#"cat "$1" | "$0" airbyte write --config config.json --catalog catalog.json --data-dir data"#]);
+    shell.arg(chferry).arg(messages).current_dir(scratch);
+    Ok(shell)
+}
+
+/// Ends the line before it, and has no newline itself.
+pub fn write_state(out: &mut Vec<u8>, row: u64) -> io::Result<()> {
+    let body = format!(r#"{{"stream_descriptor":{{"name":"events_0"}},"stream_state":{{"row":{row}}}}}"#);
+    write!(out, "\n{}", format_args!(r#"{{"type":"STATE","state":{{"type":"STREAM","stream":{body},"id":{row}}}}}"#))
+}
+
+/// Writes the script, its catalog and its config beside `messages`.
+pub fn write_connector(messages: &Path, streams: u64) -> io::Result<()> {
     let streams = (0..streams).map(describe).collect::<Vec<_>>().join(",");
     let catalog = format!(r#"{{"type":"CATALOG","catalog":{{"streams":[{streams}]}}}}"#);
     fs_err::write(messages.with_file_name("catalog.jsonl"), catalog + "\n")?;

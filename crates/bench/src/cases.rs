@@ -19,6 +19,10 @@ pub enum Case {
     Dlt,
     /// An Airbyte connector that prints a file, beside JSONEachRow on the bare rows
     Airbyte,
+    /// The Airbyte destination appending, with a state after every 100 records, beside JSONEachRow on the bare rows
+    Destination,
+    /// The Airbyte destination overwriting, with no states, beside the same
+    DestinationOverwrite,
     /// JSON Lines into a table that already exists
     Append,
     /// JSON Lines in dedup mode, beside JSONEachRow into a ReplacingMergeTree
@@ -45,6 +49,8 @@ pub struct Contender {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tool {
     Chferry(Mode),
+    /// `chferry airbyte write`, in this destination sync mode.
+    Destination(&'static str),
     /// Sends the file as it is into a hand-made table with this engine.
     Curl {
         engine: &'static str,
@@ -75,6 +81,10 @@ impl Case {
             Self::JsonlShuffled => same_file(ShuffledJsonLines, rows),
             Self::Dlt => (load(chferry, JsonLines, rows), Some(load(Tool::Dlt, JsonLines, rows / 10))),
             Self::Airbyte => (load(chferry, Airbyte { streams: 1 }, rows), json_each_row),
+            Self::Destination => (load(Tool::Destination("append"), Format::AirbyteWithStates, rows), json_each_row),
+            Self::DestinationOverwrite => {
+                (load(Tool::Destination("overwrite"), Airbyte { streams: 1 }, rows), json_each_row)
+            }
             Self::Append => (load(Tool::Chferry(Mode::Append), JsonLines, rows), json_each_row),
             Self::Dedup => (
                 load(Tool::Chferry(Mode::Dedup), JsonLines, rows),
@@ -93,21 +103,23 @@ impl Contender {
     pub fn name(&self) -> String {
         match self.tool {
             Tool::Chferry(Mode::Native) => "chferry, native".to_owned(),
-            Tool::Chferry(_) => "chferry".to_owned(),
+            Tool::Chferry(_) | Tool::Destination(_) => "chferry".to_owned(),
             Tool::Curl { .. } => format!("curl, {}", self.clickhouse_format()),
             Tool::Dlt => "dlt".to_owned(),
         }
     }
 
     pub fn is_chferry(&self) -> bool {
-        matches!(self.tool, Tool::Chferry(_))
+        matches!(self.tool, Tool::Chferry(_) | Tool::Destination(_))
     }
 
     pub fn clickhouse_format(&self) -> &'static str {
         match self.input.format {
             Format::Csv => "CSVWithNames",
             Format::Native => "Native",
-            Format::JsonLines | Format::ShuffledJsonLines | Format::Airbyte { .. } => "JSONEachRow",
+            Format::JsonLines | Format::ShuffledJsonLines | Format::Airbyte { .. } | Format::AirbyteWithStates => {
+                "JSONEachRow"
+            }
         }
     }
 }

@@ -23,6 +23,8 @@ pub enum Format {
     Airbyte {
         streams: u64,
     },
+    /// The messages of one stream, with a state after every hundredth record.
+    AirbyteWithStates,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -41,6 +43,7 @@ impl Input {
             Format::Csv => "events.csv".to_owned(),
             Format::Native => "events.native".to_owned(),
             Format::Airbyte { streams } => format!("airbyte-{streams}/{}", airbyte::MESSAGES),
+            Format::AirbyteWithStates => "airbyte-states.jsonl".to_owned(),
         });
         if path.exists() {
             return Ok(path);
@@ -77,6 +80,12 @@ impl Input {
             match self.format {
                 Format::Csv => events.write_csv(&mut line),
                 Format::Airbyte { streams } => airbyte::write_record(&mut line, row % streams, &events)?,
+                Format::AirbyteWithStates => {
+                    airbyte::write_record(&mut line, 0, &events)?;
+                    if row % 100 == 99 {
+                        airbyte::write_state(&mut line, row)?;
+                    }
+                }
                 _ => events.write_json(&mut line),
             }
             line.push(b'\n');

@@ -45,6 +45,12 @@ impl Bench {
         let sample = self.measure(&mut command, None)?;
         let (loaded, expected) = (server.count_rows()?.saturating_sub(rows_before), contender.input.rows);
         ensure!(loaded == expected, "{} loaded {loaded} rows of {expected}", contender.name());
+        if let Tool::Destination(_) = contender.tool {
+            // Each block is one part, however they have merged since.
+            let parts: u64 = server.query(&format!("SELECT uniqExact(__batch) FROM {TABLE}_0"))?.parse()?;
+            eprintln!("{expected} rows made {parts} parts");
+            ensure!(parts <= 1 + expected / 10_000, "{expected} rows made {parts} parts");
+        }
         Ok(sample)
     }
 
@@ -72,6 +78,10 @@ impl Bench {
             Tool::Curl { engine } => {
                 self.server.create_table(engine)?;
                 Ok(self.server.insert_command(file, contender.clickhouse_format()))
+            }
+            Tool::Destination(mode) => {
+                let chferry = self.chferry.as_ref().context("there is no chferry to run")?;
+                Ok(airbyte::destination(chferry, &self.server, mode, file, scratch)?)
             }
             Tool::Dlt => dlt::command(&self.root, &self.server, file, scratch),
             Tool::Chferry(mode) => {

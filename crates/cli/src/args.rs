@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::commands::{apply, check, completions, discover, drop, local, query, serve, status, sync};
+use crate::commands::{airbyte, apply, check, completions, discover, drop, local, query, serve, status, sync};
 use crate::destination::LinkArgs;
 use crate::terminal::Verbosity;
 
@@ -58,6 +58,9 @@ pub enum Command {
     /// Make a server's resources match a TOML file
     #[command(after_help = apply::AFTER_HELP)]
     Apply(apply::Apply),
+    /// Be an Airbyte destination
+    #[command(after_help = airbyte::AFTER_HELP)]
+    Airbyte(airbyte::Airbyte),
     /// Print a shell's completion script
     #[command(after_help = completions::AFTER_HELP)]
     Completions(completions::Completions),
@@ -100,7 +103,7 @@ impl Command {
             Self::Status(command) => command.output.json,
             Self::Drop(command) => command.output.json,
             Self::Apply(command) => command.output.json,
-            Self::Query(_) | Self::Local(_) | Self::Serve(_) | Self::Completions(_) => false,
+            Self::Query(_) | Self::Local(_) | Self::Serve(_) | Self::Airbyte(_) | Self::Completions(_) => false,
         }
     }
 }

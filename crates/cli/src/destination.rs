@@ -126,6 +126,7 @@ pub fn engine_address(engine: &Engine) -> Address {
         database: None,
         tls: Tls::default(),
         compress: false,
+        through: None,
     }
 }
 

@@ -35,6 +35,8 @@ pub struct Address {
     pub tls: Tls,
     /// On loopback, compression costs more than it saves.
     pub compress: bool,
+    /// The entrance of a tunnel to the server, which is then connected to in its place. TLS still checks `host`.
+    pub through: Option<std::net::SocketAddr>,
 }
 
 impl Address {
@@ -75,6 +77,7 @@ impl Address {
             database: Some(decode(database.trim_end_matches('/'))?).filter(|database| !database.is_empty()),
             tls: Tls::default(),
             compress: false,
+            through: None,
         };
         Ok(Self { compress: !address.is_loopback(), ..address })
     }

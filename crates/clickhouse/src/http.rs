@@ -4,7 +4,10 @@ use std::io::{self, Read, Write};
 use std::time::Duration;
 
 use base64::Engine as _;
-use ureq::http::Response;
+use ureq::config::Config;
+use ureq::http::{Response, Uri};
+use ureq::unversioned::resolver::{ResolvedSocketAddrs, Resolver};
+use ureq::unversioned::transport::{DefaultConnector, NextTimeout};
 use ureq::{Agent, Body, SendBody};
 
 use crate::frames::Packed;
@@ -31,6 +34,18 @@ struct Post<'a> {
     compressed: bool,
 }
 
+/// Takes every host for the entrance of a tunnel.
+#[derive(Debug)]
+struct Entrance(std::net::SocketAddr);
+
+impl Resolver for Entrance {
+    fn resolve(&self, _: &Uri, _: &Config, _: NextTimeout) -> Result<ResolvedSocketAddrs, ureq::Error> {
+        let mut places = self.empty();
+        places.push(self.0);
+        Ok(places)
+    }
+}
+
 impl Http {
     pub fn new(address: &Address) -> Self {
         let mut config = Agent::config_builder()
@@ -43,11 +58,14 @@ impl Http {
             .max_idle_age(Duration::from_secs(2))
             .max_idle_connections_per_host(IDLE_CONNECTIONS)
             .output_buffer_size(WRITE_BUFFER);
-        if address.is_loopback() {
+        if address.is_loopback() || address.through.is_some() {
             config = config.proxy(None);
         }
         Self {
-            agent: config.build().into(),
+            agent: match address.through {
+                Some(entrance) => Agent::with_parts(config.build(), DefaultConnector::default(), Entrance(entrance)),
+                None => config.build().into(),
+            },
             url: format!("{address}/"),
             login: login_headers(address),
             database: address.database.clone(),

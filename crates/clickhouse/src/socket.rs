@@ -15,7 +15,10 @@ pub(crate) struct Socket {
 
 impl Socket {
     pub fn connect(address: &Address, deadline: Instant) -> io::Result<Self> {
-        let places = Vec::from_iter((address.bare_host(), address.port).to_socket_addrs()?);
+        let places = match address.through {
+            Some(entrance) => vec![entrance],
+            None => Vec::from_iter((address.bare_host(), address.port).to_socket_addrs()?),
+        };
         // A dead address must leave time for the others.
         let each = time_left(deadline)? / places.len().max(1) as u32;
         let mut connected = Err(ErrorKind::AddrNotAvailable.into());

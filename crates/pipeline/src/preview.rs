@@ -139,7 +139,7 @@ fn preview_table(server: &Server, store: &Store, mut plan: TablePlan) -> Result<
         Action::Live if plan.lanes.iter().all(|lane| lane.extent == Extent::New) => ("add what is new", alter(&plan)),
         Action::Live => ("add everything", alter(&plan)),
     };
-    ddl.splice(..0, std::mem::take(&mut plan.takeover));
+    ddl.splice(..0, plan.takeover.iter().map(|actions| server.alter_sql(&plan.name, actions)));
     if plan.mode.has_versions() && !ddl.is_empty() {
         ddl.push(current_view_sql(server, &plan.name, &plan.definition));
     }

@@ -83,6 +83,8 @@ pub struct Order {
     /// Another job can go on with this generation's build.
     #[serde(skip)]
     pub job: u64,
+    /// A new table gets a replicated engine.
+    pub wants_replicas: bool,
 }
 
 /// With the source's address, what tells one sync from another.

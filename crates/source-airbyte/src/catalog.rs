@@ -18,6 +18,20 @@ pub fn entries(catalog: &Value) -> Result<Vec<Entry>> {
 }
 
 impl Entry {
+    /// A stream of a configured catalog. It has a key and a cursor only if it is deduplicated, and they are the user's.
+    pub fn of_configured(configured: &Value) -> Self {
+        let stream = &configured["stream"];
+        let mut entry =
+            json!({ "name": stream["name"], "namespace": stream["namespace"], "json_schema": stream["json_schema"] });
+        if configured["destination_sync_mode"] == "append_dedup" {
+            let key = Some(&configured["primary_key"]).filter(|key| !items(key).is_empty());
+            entry["source_defined_primary_key"] = key.unwrap_or(&stream["source_defined_primary_key"]).clone();
+            entry["default_cursor_field"] = configured["cursor_field"].clone();
+            entry["supported_sync_modes"] = json!(["incremental"]);
+        }
+        Self(entry)
+    }
+
     pub fn name(&self) -> &str {
         self.0["name"].as_str().unwrap_or_default()
     }

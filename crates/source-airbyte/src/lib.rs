@@ -2,18 +2,18 @@
 //!
 //! `locator` and `install` turn what the user typed into a program. `connector` runs its commands, each under a
 //! `process` guard. `messages` turns what it prints into batches and knows nothing of processes. `reading` decides
-//! which states are checkpoints and which streams are complete.
+//! which states are checkpoints and which streams are complete. The Airbyte destination shares the public modules.
 
-mod catalog;
+pub mod catalog;
 mod config;
 mod connector;
 mod files;
 mod install;
 mod journal;
 mod locator;
-mod messages;
+pub mod messages;
 mod options;
-mod process;
+pub mod process;
 mod reading;
 mod secrets;
 mod source;

@@ -1,5 +1,6 @@
 //! One file for each command: its arguments, its work and its words.
 
+pub mod airbyte;
 pub mod apply;
 pub mod check;
 pub mod completions;
@@ -48,6 +49,7 @@ pub fn run(Cli { command, global }: Cli, terminal: &Arc<Terminal>) -> Result<Exi
         Command::Local(command) => command.run(&call),
         Command::Serve(command) => command.run(&call),
         Command::Apply(command) => command.run(&call),
+        Command::Airbyte(command) => command.run(&call),
         Command::Completions(command) => command.run(),
     }
 }

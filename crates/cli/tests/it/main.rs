@@ -2,6 +2,7 @@
 
 #![allow(clippy::print_stdout, reason = "what a test prints is shown when it fails")]
 
+mod airbyte;
 mod bad_input;
 mod changed_options;
 mod cluster;

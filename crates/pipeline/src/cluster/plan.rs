@@ -7,7 +7,7 @@ use super::Cluster;
 use super::fronts::{Front, taken_on};
 use super::route::sharding_key;
 use super::tables::local_name;
-use crate::plan::{Action, TablePlan};
+use crate::plan::{Action, Remodel, TablePlan};
 use crate::server::Server;
 use crate::state::Store;
 use crate::table::{self, Companion, Mark, staging};
@@ -37,6 +37,9 @@ pub(crate) fn refuse_mismatch(server: &Server, plans: &mut [TablePlan]) -> Resul
     for plan in plans {
         plan.rejects.iter().try_for_each(|rejects| cluster.refuse_unfit(rejects, "drop it"))?;
         let (Action::Live, Some(table)) = (&plan.action, &plan.existing) else { continue };
+        if matches!(plan.remodel, Some(Remodel::Copy)) {
+            continue;
+        }
         let cure = match plan.mode {
             crate::Mode::History => "rename it, and the next run starts a new history",
             crate::Mode::Append => "add --resync --replace to rebuild it",

@@ -66,6 +66,8 @@ pub(crate) enum Filling {
 pub(crate) struct Names {
     /// For the name of a stream or a namespace.
     pub clean: fn(&str) -> String,
+    /// Whether the Airbyte destination makes a database of each namespace.
+    pub namespace_databases: bool,
     /// Namespaces that are left out of a table's name.
     pub unspoken_namespaces: &'static [&'static str],
     /// Another name for a stream whose table an earlier stream has. `None` refuses the two.
@@ -92,6 +94,10 @@ impl Layout {
     /// What the layout makes of the name of a stream or a namespace.
     pub fn clean_name(self, name: &str) -> String {
         (self.design().names.clean)(name)
+    }
+
+    pub fn has_namespace_databases(self) -> bool {
+        self.design().names.namespace_databases
     }
 
     pub(crate) fn is_plain(&self) -> bool {

@@ -16,6 +16,7 @@ pub(super) const DESIGN: Design = Design {
 
 pub(super) const NAMES: Names = Names {
     clean: str::to_owned,
+    namespace_databases: true,
     // The schemas that databases put tables in when nobody says.
     unspoken_namespaces: &["", "public", "dbo"],
     second_table: None,

@@ -25,7 +25,7 @@ pub(super) const DESIGN: Design = Design {
         quotes_unions: false,
     }),
     states_zone: true,
-    names: Names { unspoken_namespaces: &[""], ..plain::NAMES },
+    names: Names { namespace_databases: false, unspoken_namespaces: &[""], ..plain::NAMES },
     sort_key: &[RAW_ID, EXTRACTED_AT],
     fallback_version: Some(EXTRACTED_AT),
     adds_new_fields: false,

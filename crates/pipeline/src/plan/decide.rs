@@ -31,7 +31,7 @@ pub(crate) struct TablePlan {
     pub fields: Vec<Field>,
     pub lanes: Vec<LanePlan>,
     pub warnings: Vec<String>,
-    /// The statements that make another product's table ours. `existing` is as it will be after them.
+    /// The ALTER actions that make another product's table ours. `existing` is as it will be after them.
     pub takeover: Vec<String>,
     pub remodel: Option<Remodel>,
     /// The staging table of an abandoned refresh, whose rows join the live table's.
@@ -127,7 +127,7 @@ pub(crate) fn decide(
     let old_mark = plan.existing.as_ref().and_then(Mark::of);
     let mark = plan.next_mark(sync, old_mark.as_ref());
     let build = match &plan.shaping.order {
-        Some(order) => orders::choose_build(spec, order, &selected, plan.existing.as_ref(), resumes.is_some())?,
+        Some(order) => orders::choose_build(spec, order, &selected, plan.existing.as_ref(), state, resumes.is_some())?,
         None => choose_build(spec, sync, &selected, plan.existing.as_ref(), resumes.is_some())?,
     };
 
@@ -265,14 +265,13 @@ impl TablePlan {
         }
         let everything = self.mode == Mode::Overwrite || spec.full || !stream.incremental;
         let mut extent = if everything { Extent::Everything } else { Extent::New };
+        let new_pass = move || Pass { is_vouched_for: self.shaping.order.is_some(), ..Pass::new(extent, None) };
         let (mut already_read, mut new_generation) = (false, false);
         match (&self.action, record.pass.take()) {
             (Action::Build(build), Some(pass)) if build.resumes.is_some() => {
                 (extent, record.pass) = (pass.extent, Some(Pass { complete: false, ..pass }))
             }
-            (Action::Build(_), _) => {
-                record.pass = Some(Pass { is_vouched_for: self.shaping.order.is_some(), ..Pass::new(extent, None) })
-            }
+            (Action::Build(_), _) => record.pass = Some(new_pass()),
             (Action::Live, Some(pass)) if pass.build.is_none() && pass.can_resume() && (pass.supersedes || !resync) => {
                 (extent, record.pass) = (pass.extent, Some(pass))
             }
@@ -286,7 +285,7 @@ impl TablePlan {
                     && stream.repeatable
                     && !spec.follow
                     && pass.as_ref().is_some_and(was_read);
-                record.pass = if already_read { pass } else { everything.then(|| Pass::new(extent, None)) };
+                record.pass = if already_read { pass } else { everything.then(new_pass) };
             }
         }
         if matches!(self.action, Action::Live) {

@@ -15,6 +15,10 @@ impl TablePlan {
     pub(super) fn start_definition(&mut self, old: Option<Mark>, shared: bool) {
         if old.is_none() {
             self.definition = self.shaping.design().empty_table(self.mode, shared, self.shaping.has_own_order);
+            if self.shaping.order.as_ref().is_some_and(|order| order.wants_replicas) {
+                self.definition.engine.insert_str(0, "Replicated");
+                self.definition.settings.remove(table::WINDOW_SETTING);
+            }
         }
         let (shaping, definition) = (&self.shaping, &mut self.definition);
         let excluded: Vec<_> = column_of_field(definition)

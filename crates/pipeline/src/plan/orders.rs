@@ -1,11 +1,13 @@
 //! Tables under a platform's orders. The platform keeps the positions, so rows that it was told are durable must stay,
 //! and its catalog is the user's explicit wish, so a table is changed to suit it.
 
+use chferry_clickhouse::sql::name;
 use chferry_clickhouse::{Clause, TableInfo};
 use chferry_core::{Error, Field, Result};
 
 use super::decide::{TablePlan, name_taken};
 use super::select::SelectedTable;
+use crate::state::SyncState;
 use crate::table::{self, Mark, column_of_field, conform, fields_of};
 use crate::{Mode, Order, SyncSpec};
 
@@ -14,7 +16,7 @@ pub(crate) enum Remodel {
     Create,
     /// Only its comment changes.
     Relabel,
-    /// Its engine or sort key changes, so its rows are copied.
+    /// Its engine, sort key or place changes, so its rows are copied.
     Copy,
 }
 
@@ -24,6 +26,7 @@ pub(super) fn choose_build(
     order: &Order,
     selected: &SelectedTable,
     existing: Option<&TableInfo>,
+    state: &SyncState,
     resumes: bool,
 ) -> Result<Option<bool>> {
     let is_overwrite = order.mode == Mode::Overwrite;
@@ -38,8 +41,11 @@ pub(super) fn choose_build(
         return Err(Error::usage(format!("{table} exists, and is no Airbyte table in the {} layout", asked.layout))
             .with_hint("rename or drop it, or give the stream another name or namespace"));
     };
-    // The table may hold this very generation already: then this is a retry, and adds to it.
-    if !(order.replaces && (is_overwrite || resumes || mark.refresh != Some(order.generation))) {
+    // A retry adds to a table that holds its generation. An overwrite is one only if the run before it never ended.
+    let pass = state.streams.get(&order.stream).and_then(|record| record.pass.as_ref());
+    let was_cut_short = order.generation > 0 && pass.is_some_and(|pass| pass.is_vouched_for && pass.build.is_none());
+    let is_retry = mark.refresh == Some(order.generation) && !resumes && (!is_overwrite || was_cut_short);
+    if is_retry || !order.replaces {
         return if has_layout(&mark) {
             Ok(None)
         } else {
@@ -69,6 +75,13 @@ impl TablePlan {
         interrupted: Option<&TableInfo>,
     ) -> Result<()> {
         let old = self.existing.as_ref().and_then(Mark::of);
+        let is_on_one_node =
+            spec.choices.cluster.is_some() && self.existing.as_ref().is_some_and(|table| table.spread.is_none());
+        if is_on_one_node && self.definition.is_replicated() {
+            // Its path in Keeper is the old table's.
+            let version = table::version_column(&self.definition).map(|version| name(&version)).unwrap_or_default();
+            self.definition.engine = format!("{}({version})", self.definition.engine_name());
+        }
         let mut remodel = None;
         match &old {
             None => {
@@ -80,6 +93,7 @@ impl TablePlan {
                 self.change_identity();
                 remodel = Some(Remodel::Copy);
             }
+            Some(_) if is_on_one_node => remodel = Some(Remodel::Copy),
             Some(old) if old.mode != self.mode => remodel = Some(Remodel::Relabel),
             Some(_) => {}
         }

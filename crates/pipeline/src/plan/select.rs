@@ -73,7 +73,7 @@ impl Identity {
     }
 
     /// Each stream's table. Where the layout has a rule for it, streams that would share one get their own.
-    fn tables_of(&self, layout: Layout, streams: &[Stream]) -> HashMap<String, TableName> {
+    pub fn tables_of(&self, layout: Layout, streams: &[Stream]) -> HashMap<String, TableName> {
         let second_table = layout.design().names.second_table.filter(|_| self.table.is_none());
         let mut owners = HashMap::new();
         let table_of = |stream: &Stream| {

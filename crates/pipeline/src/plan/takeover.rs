@@ -10,7 +10,7 @@ use crate::layouts::Taken;
 use crate::table::{self, Arrangement, Mark, column_of_field};
 use crate::{Mode, SyncSpec};
 
-/// If `found` can be taken over, makes it what it will be, and gives the statements for that. Each does no harm twice,
+/// If `found` can be taken over, makes it what it will be, and gives the ALTER actions for that. Each does no harm twice,
 /// and the last one makes the table ours.
 pub(super) fn take_over(spec: &SyncSpec, sync: &str, selected: &SelectedTable, found: &mut TableInfo) -> Vec<String> {
     let (is_ours, shaping, table) = (table::is_ours(found), &selected.shaping, &mut found.definition);
@@ -54,7 +54,7 @@ pub(super) fn take_over(spec: &SyncSpec, sync: &str, selected: &SelectedTable, f
         table.comment = mark.comment();
     }
     statements.push(format!("MODIFY COMMENT {}", literal(&table.comment)));
-    statements.into_iter().map(|action| format!("ALTER TABLE {} {action}", found.name.sql())).collect()
+    statements
 }
 
 /// The layout's rule tells which column each field got. A comment then says so, whatever fields come and go.

@@ -11,8 +11,10 @@ use crate::state::Writer;
 
 pub(crate) fn take_over(writer: &Writer, plan: &TablePlan) -> Result<()> {
     let server = &writer.server;
-    for sql in &plan.takeover {
-        server.execute(sql, Wait::AsLongAsItTakes).explain(|| format!("cannot take over {}", plan.name))?;
+    for actions in &plan.takeover {
+        server
+            .alter(&plan.name, actions, Wait::AsLongAsItTakes)
+            .explain(|| format!("cannot take over {}", plan.name))?;
     }
     Ok(())
 }
@@ -27,8 +29,11 @@ pub(crate) fn remodel(writer: &Writer, plan: &mut TablePlan, permits: Permits) -
             plan.existing = server.table(&plan.name)?;
         }
         Some(Remodel::Relabel) => {
-            let sql = format!("ALTER TABLE {} MODIFY COMMENT {}", plan.name.sql(), literal(&plan.definition.comment));
-            server.execute(&sql, Wait::Briefly)?;
+            server.alter(
+                &plan.name,
+                &format!("MODIFY COMMENT {}", literal(&plan.definition.comment)),
+                Wait::Briefly,
+            )?;
         }
         Some(Remodel::Copy) | None => {}
     }
@@ -51,10 +56,8 @@ fn copy(writer: &Writer, plan: &mut TablePlan, old: &TableInfo, permits: Permits
     mark.keeps_previous =
         plan.mode == Mode::Dedup && matches!(plan.remodel, Some(Remodel::Copy)) && old.rows != Some(0);
     plan.definition.comment = mark.comment();
-    // A fence would refuse the very rows that are copied.
-    plan.definition.extras.retain(|extra| !extra.starts_with("CONSTRAINT __fence_"));
     // After a crash, the table may have the staged rows already.
-    let not_yet = format!("{BATCH} NOT IN (SELECT {BATCH} FROM {})", old.name.sql());
+    let not_yet = format!("{BATCH} GLOBAL NOT IN (SELECT {BATCH} FROM {})", old.name.sql());
     let staged = plan.absorbs.iter().map(|staging| (&staging.name, &staging.definition, not_yet.as_str()));
     let sources = Vec::from_iter([(&old.name, &old.definition, "1")].into_iter().chain(staged));
     let copy = staging::create_from(writer, &plan.name, &plan.definition, &sources)?;

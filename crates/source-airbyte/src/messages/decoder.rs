@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use chferry_core::json::{Invalid, Scanner};
-use chferry_core::{Result, limits};
+use chferry_core::{Error, Result, limits};
 use serde_json::Value;
 
 use super::envelope::{Envelope, Text, count_changes, mentions_record};
@@ -15,7 +15,16 @@ enum Step {
     Segment(usize),
     Advance(Advance),
     UnreadableState,
+    Counted(usize, u64),
+    State(Value),
     Other(Range<usize>),
+}
+
+/// What became of a line that has `data`.
+enum Data {
+    Taken,
+    Unwanted,
+    Unsound,
 }
 
 /// A line's text before its `data`, and what it means. The next line usually starts the same.
@@ -32,6 +41,8 @@ struct Lane<'t> {
     open: Option<usize>,
     /// Segments of the last chunk, for their buffers.
     spare: Vec<Segment<'t>>,
+    /// Relayed records that no step has counted yet.
+    uncounted: u64,
 }
 
 pub struct Decoder<'t> {
@@ -39,11 +50,13 @@ pub struct Decoder<'t> {
     lanes: Vec<Lane<'t>>,
     segments: Vec<Segment<'t>>,
     steps: Vec<Step>,
+    /// The lanes that have uncounted records.
+    uncounted: Vec<usize>,
 }
 
 impl<'t> Decoder<'t> {
     pub fn new(targets: &'t Targets) -> Self {
-        Self { targets, lanes: Vec::new(), segments: Vec::new(), steps: Vec::new() }
+        Self { targets, lanes: Vec::new(), segments: Vec::new(), steps: Vec::new(), uncounted: Vec::new() }
     }
 
     /// Does all that needs no order, and says whether the chunk had a record or a state.
@@ -59,12 +72,14 @@ impl<'t> Decoder<'t> {
                     self.lane(*stream).open = None;
                 }
                 self.steps.push(Step::Advance(advance));
+                self.relay_state(&bytes[line]);
                 alive = true;
             } else {
                 let is_text = is_text || simdutf8::basic::from_utf8(&bytes[line.clone()]).is_ok();
                 alive |= self.decode_line(page, line, is_text, &mut head)?;
             }
         }
+        self.count_records();
         Ok(alive)
     }
 
@@ -87,8 +102,13 @@ impl<'t> Decoder<'t> {
                 }
                 Step::Advance(advance) => handle(Event::Advance(advance))?,
                 Step::UnreadableState => handle(Event::UnreadableState)?,
+                Step::Counted(stream, records) => handle(Event::Counted { stream, records })?,
+                Step::State(message) => handle(Event::State(message))?,
                 Step::Other(line) => handle(Event::Other(&page.chunk.bytes()[line]))?,
             }
+        }
+        if self.targets.is_relayed {
+            handle(Event::Covered)?;
         }
         for lane in &mut self.lanes {
             lane.open = None;
@@ -113,7 +133,7 @@ impl<'t> Decoder<'t> {
                 continue;
             }
             let Ok(message) = serde_json::from_slice::<Value>(text) else {
-                self.steps.push(Step::UnreadableState);
+                self.steps.extend((!self.targets.is_relayed).then_some(Step::UnreadableState));
                 continue;
             };
             let Some(advance) = interpret(&message["state"]) else { continue };
@@ -127,6 +147,22 @@ impl<'t> Decoder<'t> {
             }
         }
         advances
+    }
+
+    fn relay_state(&mut self, text: &[u8]) {
+        if self.targets.is_relayed {
+            self.count_records();
+            let message = serde_json::from_slice(text).ok().filter(|message: &Value| message["state"].is_object());
+            self.steps.push(message.map_or(Step::UnreadableState, Step::State));
+        }
+    }
+
+    fn count_records(&mut self) {
+        let counts = self
+            .uncounted
+            .drain(..)
+            .map(|stream| Step::Counted(stream, std::mem::take(&mut self.lanes[stream].uncounted)));
+        self.steps.extend(counts);
     }
 
     /// Says whether the line was a record or a state.
@@ -156,17 +192,21 @@ impl<'t> Decoder<'t> {
         let problem = match (has_data, &head) {
             (Ok(true), Some(head)) => {
                 match self.decode_data(page, line.start, is_text, head, &mut scanner, &mut envelope) {
-                    Ok(true) => return Ok(true),
-                    Ok(false) if is_text => Ok("the message names no stream"),
-                    Ok(false) => Ok("the message is not valid UTF-8"),
+                    Ok(Data::Unwanted) if self.targets.is_relayed => return Err(unknown_stream(&envelope)),
+                    Ok(Data::Taken | Data::Unwanted) => return Ok(true),
+                    Ok(Data::Unsound) if is_text => Ok("the message names no stream"),
+                    Ok(Data::Unsound) => Ok("the message is not valid UTF-8"),
                     Err(invalid) => Err(invalid),
                 }
             }
             (has_data, _) => has_data.map(|_| "the message has no `data`"),
         };
-        let glued = problem.is_err() && mentions_record(text);
-        if !envelope.is_record() && !glued {
-            if !envelope.is_state() {
+        let is_relayed = self.targets.is_relayed;
+        let is_broken = problem.is_err() && (mentions_record(text) || (is_relayed && !text.trim_ascii().is_empty()));
+        if !envelope.is_record() && !is_broken {
+            if envelope.is_state() {
+                self.relay_state(text);
+            } else {
                 self.steps.push(Step::Other(line));
             }
             return Ok(envelope.is_state());
@@ -175,7 +215,7 @@ impl<'t> Decoder<'t> {
             Some(_) => self.stream_of(&envelope),
             None => head.and_then(|head| head.stream).or(Some(self.targets.first)),
         };
-        let Some(stream) = stream else { return Ok(true) };
+        let Some(stream) = stream.or(is_relayed.then_some(self.targets.first)) else { return Ok(true) };
         let reason = match problem {
             Ok(reason) => reason.to_owned(),
             Err(Invalid::TooDeep) => return Err(limits::record_too_deep(&page.position(line.start))),
@@ -186,7 +226,7 @@ impl<'t> Decoder<'t> {
         Ok(true)
     }
 
-    /// Reads from `data` to the end of the line, and says whether it was a sound record. If the head names a wanted
+    /// Reads from `data` to the end of the line. If the head names a wanted
     /// stream, the values go straight into its columns; the rest of the line seldom proves that wrong.
     #[inline]
     fn decode_data<'a>(
@@ -197,7 +237,7 @@ impl<'t> Decoder<'t> {
         head: &Head<'a>,
         scanner: &mut Scanner<'a>,
         envelope: &mut Envelope<'a>,
-    ) -> Result<bool, Invalid> {
+    ) -> Result<Data, Invalid> {
         let is_object = scanner.peek() == Some(b'{');
         let start = line_start + scanner.position();
         let likely = head.stream.filter(|_| is_text && is_object);
@@ -221,8 +261,16 @@ impl<'t> Decoder<'t> {
                 segment.add_data(page, record);
             }
             segment.changes += envelope.meta.map_or(0, count_changes);
+            if self.targets.is_relayed {
+                self.uncounted.extend((self.lanes[stream].uncounted == 0).then_some(stream));
+                self.lanes[stream].uncounted += 1;
+            }
         }
-        read.map(|()| is_sound)
+        read.map(|()| match stream {
+            Some(_) => Data::Taken,
+            None if is_sound => Data::Unwanted,
+            None => Data::Unsound,
+        })
     }
 
     fn stream_of(&self, envelope: &Envelope<'_>) -> Option<usize> {
@@ -252,4 +300,12 @@ impl<'t> Decoder<'t> {
         self.steps.push(Step::Segment(index));
         index
     }
+}
+
+#[cold]
+fn unknown_stream(envelope: &Envelope<'_>) -> Error {
+    let parts = [envelope.namespace, envelope.stream].into_iter().flatten().map(Text::bytes);
+    let label: String = String::from_utf8_lossy(&Vec::from_iter(parts).join(&b'.')).chars().take(200).collect();
+    Error::new(format!("a record is of the stream `{label}`, which the catalog does not have"))
+        .with_hint("give the source and the destination the same catalog")
 }

@@ -34,6 +34,16 @@ pub enum Event<'a> {
         stream: usize,
         values: u64,
     },
+    /// These three come only from [relayed](Targets::relayed) messages. This many more records of the stream stand
+    /// before the next state.
+    Counted {
+        stream: usize,
+        records: u64,
+    },
+    /// A whole STATE message. Its advance, or that of a later state, may still be to come.
+    State(Value),
+    /// Advances have covered every state so far.
+    Covered,
     /// A line that is neither a record nor a state.
     Other(&'a [u8]),
 }

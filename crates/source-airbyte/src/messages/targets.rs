@@ -3,8 +3,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use chferry_core::source::StreamPlan;
 use chferry_core::{Role, Shape};
 use serde_json::Value;
+
+use crate::catalog::Entry;
 
 pub struct Target {
     /// What events call this stream.
@@ -14,6 +17,13 @@ pub struct Target {
     pub shape: Arc<Shape>,
     /// Fields that are filled from deeper in the record, each with its path.
     pub nested: Vec<(String, Vec<String>)>,
+}
+
+impl Target {
+    pub fn new(id: usize, entry: &Entry, StreamPlan { stream, shape, .. }: &StreamPlan) -> Self {
+        let (name, namespace) = (stream.name.clone(), stream.namespace.clone());
+        Self { id, name, namespace, shape: shape.clone(), nested: entry.nested_fields(stream) }
+    }
 }
 
 /// A stream's namespace and, if it is wanted, its id.
@@ -26,6 +36,8 @@ pub struct Targets {
     pub first: usize,
     /// A broken line can hold any stream's record, so it is then kept nowhere.
     pub any_excludes: bool,
+    /// See [`Self::relayed`].
+    pub is_relayed: bool,
 }
 
 impl Targets {
@@ -41,7 +53,20 @@ impl Targets {
         let first = wanted.first().map_or(0, |target| target.id);
         let any_excludes =
             wanted.iter().flat_map(|target| target.shape.fields()).any(|field| field.role == Role::Excluded);
-        Self { by_id: wanted.into_iter().map(|target| (target.id, target)).collect(), by_name, first, any_excludes }
+        Self {
+            by_id: wanted.into_iter().map(|target| (target.id, target)).collect(),
+            by_name,
+            first,
+            any_excludes,
+            is_relayed: false,
+        }
+    }
+
+    /// For messages that a platform passes on: every state is an event, with counts of the records before it. Nothing
+    /// is a log, so any broken line is a reject, and a record of an unknown stream is an error.
+    #[must_use]
+    pub fn relayed(self) -> Self {
+        Self { is_relayed: true, ..self }
     }
 
     pub fn get(&self, id: usize) -> &Target {

@@ -158,6 +158,7 @@ impl<'a> Reading<'a> {
             Event::Advance(advance) => self.advance(advance)?,
             Event::UnreadableState => self.journal.warn("ignored a STATE message that is not valid JSON"),
             Event::Changed { stream, values } => remarks.note_changes(stream, values),
+            Event::Counted { .. } | Event::State(_) | Event::Covered => {}
             Event::Other(line) => {
                 if let Some(message) = self.journal.stdout_line(line) {
                     remarks.note_trace(&message["trace"], targets, self.journal);
@@ -168,11 +169,7 @@ impl<'a> Reading<'a> {
     }
 
     fn targets(&self, streams: &[usize]) -> Targets {
-        let wanted = streams.iter().map(|&id| {
-            let Place { entry, plan: StreamPlan { stream, shape, .. }, .. } = &self.places[id];
-            let (name, namespace) = (stream.name.clone(), stream.namespace.clone());
-            Target { id, name, namespace, shape: shape.clone(), nested: entry.nested_fields(stream) }
-        });
+        let wanted = streams.iter().map(|&id| Target::new(id, self.places[id].entry, self.places[id].plan));
         let is_wanted = |entry: &Entry| streams.iter().any(|id| std::ptr::eq(self.places[*id].entry, entry));
         let unwanted = self.catalog.iter().filter(|entry| !is_wanted(entry));
         Targets::new(wanted.collect(), unwanted.map(|entry| (entry.name(), entry.namespace())))

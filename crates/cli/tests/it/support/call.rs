@@ -76,6 +76,11 @@ impl Call {
         self
     }
 
+    pub fn reading(mut self, pipe: impl Into<Stdio>) -> Self {
+        self.command.stdin(pipe);
+        self
+    }
+
     /// For [`Running::input`].
     pub fn piped(mut self) -> Self {
         self.command.stdin(Stdio::piped());
@@ -153,6 +158,16 @@ impl Running {
     #[track_caller]
     pub fn wait_until_it_says(&self, text: &str) {
         wait_until(&format!("chferry says {text:?}"), || read(&self.stderr).contains(text));
+    }
+
+    #[track_caller]
+    pub fn wait_until_it_prints(&mut self, text: &str) {
+        wait_until(&format!("chferry prints {text:?}"), || {
+            let has_ended = self.has_ended();
+            let has_printed = read(&self.stdout).contains(text);
+            assert!(has_printed || !has_ended, "chferry ended without printing {text:?}");
+            has_printed
+        });
     }
 
     #[track_caller]

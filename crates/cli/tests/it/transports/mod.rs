@@ -4,9 +4,10 @@ mod native_queries;
 mod tls;
 
 use crate::support::{Call, Feed, ODD_PASSWORD, Relay, Server, Site, Via, for_each, numbered};
+pub use tls::{feed_with_certificates, front};
 
 #[derive(Clone, Copy)]
-enum Over {
+pub enum Over {
     Http,
     Native,
 }

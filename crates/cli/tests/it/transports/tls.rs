@@ -13,7 +13,7 @@ use super::{MANY, Over};
 use crate::support::{Call, Feed, Relay, Site, Via, for_each, numbered};
 
 /// `ca.pem` has signed `server.pem`, for 127.0.0.1, and `client.pem`. `other.pem` has signed nothing.
-fn feed_with_certificates(site: Site) -> Feed {
+pub fn feed_with_certificates(site: Site) -> Feed {
     const SIGNED: &str =
         "-CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
     let feed = Feed::at(site, Via::File).with(&numbered(0..MANY));
@@ -28,7 +28,7 @@ fn feed_with_certificates(site: Site) -> Feed {
     feed
 }
 
-fn front(feed: &Feed, over: Over, asks_for_certificate: bool) -> Relay {
+pub fn front(feed: &Feed, over: Over, asks_for_certificate: bool) -> Relay {
     let certificate = |name| CertificateDer::from_pem_file(feed.path(name)).unwrap();
     let provider = Arc::new(default_provider());
     let mut roots = RootCertStore::empty();

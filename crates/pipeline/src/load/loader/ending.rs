@@ -132,7 +132,9 @@ impl Loader<'_> {
         if !clean {
             self.writer.server.abandon.request();
         }
-        let is_wrong_call = result.as_ref().is_err_and(|error| error.kind() == ErrorKind::Usage);
+        // What a platform was told is safe stays, whatever went wrong.
+        let is_wrong_call =
+            self.spec.orders.is_empty() && result.as_ref().is_err_and(|error| error.kind() == ErrorKind::Usage);
         for index in 0..self.targets.len() {
             let can_resume = self
                 .lanes_of(index)
