@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use clap::ValueEnum;
 use clap::builder::PossibleValue;
 
-use crate::{cases, network, opensearch, postgres};
+use crate::{cases, network, opensearch, postgres, webhook};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Choice {
@@ -13,6 +13,7 @@ pub enum Choice {
     Network(network::Case),
     Postgres(postgres::Case),
     OpenSearch(opensearch::Case),
+    Webhook(webhook::Case),
 }
 
 impl Choice {
@@ -24,7 +25,14 @@ impl Choice {
 impl ValueEnum for Choice {
     fn value_variants<'a>() -> &'a [Self] {
         static ALL: LazyLock<Vec<Choice>> = LazyLock::new(|| {
-            [all(Choice::File), all(Choice::Network), all(Choice::Postgres), all(Choice::OpenSearch)].concat()
+            [
+                all(Choice::File),
+                all(Choice::Network),
+                all(Choice::Postgres),
+                all(Choice::OpenSearch),
+                all(Choice::Webhook),
+            ]
+            .concat()
         });
         &ALL
     }
@@ -35,6 +43,7 @@ impl ValueEnum for Choice {
             Self::Network(case) => case.to_possible_value(),
             Self::Postgres(case) => case.to_possible_value(),
             Self::OpenSearch(case) => case.to_possible_value(),
+            Self::Webhook(case) => case.to_possible_value(),
         }
     }
 }

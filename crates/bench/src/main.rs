@@ -17,6 +17,7 @@ mod race;
 mod report;
 mod run;
 mod server;
+mod webhook;
 
 use std::fs::File;
 use std::path::{self, Path, PathBuf};
@@ -154,5 +155,6 @@ fn run_case(bench: &Bench, choice: Choice, arguments: &Arguments) -> Result<Vec<
         Choice::Network(case) => case.run(&name, bench, rows, rounds),
         Choice::Postgres(case) => case.run(&name, bench, rows, rounds),
         Choice::OpenSearch(case) => case.run(&name, bench, rows, rounds),
+        Choice::Webhook(case) => case.run(&name, bench, rows),
     }
 }
