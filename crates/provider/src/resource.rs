@@ -1,7 +1,5 @@
 //! One kind of resource. What has changed is always the server's to say: it alone knows the secrets and the defaults.
 
-use std::sync::{Arc, OnceLock};
-
 use rmpv::Value;
 use serde_json::Value as Json;
 
@@ -14,16 +12,16 @@ use crate::values::{Object, from_json, from_reply, has_unknown, may_stand_for, u
 
 type Result<T> = std::result::Result<T, Refusal>;
 
-pub struct Resource {
-    pub kind: Kind,
-    pub client: Arc<OnceLock<Client>>,
+pub struct Resource<'a> {
+    pub kind: &'a Kind,
+    pub client: Option<&'a Client>,
 }
 
-impl Resource {
+impl Resource<'_> {
     fn client(&self) -> Result<&Client> {
         let unknown =
             || Refusal::local("the provider's `url` or `token` is not known yet", "apply what gives it first");
-        self.client.get().ok_or_else(unknown)
+        self.client.ok_or_else(unknown)
     }
 
     fn document(&self, object: &Object) -> Json {
@@ -60,7 +58,7 @@ impl Resource {
         let reply = self.client()?.get(&self.kind.name, name)?.ok_or_else(missing)?;
         let mut state = Object::default();
         self.kind.fields.iter().for_each(|field| state.set(&field.name, from_reply(&reply, field)));
-        if has_tables(&self.kind) {
+        if has_tables(self.kind) {
             state.set(DROP_DATA, Value::Nil);
         }
         Ok(self.with_outputs(state, &reply))

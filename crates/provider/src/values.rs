@@ -6,21 +6,27 @@ use rmpv::Value;
 use serde_json::{Value as Json, json};
 
 use chferry_api::catalog::{Field, Shape};
+use chferry_api::client::Refusal;
+
+use crate::messages::DynamicValue;
 
 /// A configuration, a plan or a state.
 #[derive(Clone, Default)]
 pub struct Object(BTreeMap<String, Value>);
 
-impl From<Value> for Object {
-    fn from(value: Value) -> Self {
-        Self(members(&value).map(|(name, value)| (name.into(), value.clone())).collect())
-    }
+/// `None` for null, which stands for a resource that does not exist.
+pub fn decode(value: &Option<DynamicValue>) -> Result<Option<Object>, Refusal> {
+    let Some(DynamicValue { msgpack, .. }) = value else { return Ok(None) };
+    let value = rmpv::decode::read_value(&mut &msgpack[..])
+        .map_err(|_| Refusal::local("Terraform sent a value that is not MessagePack", "use a later Terraform"))?;
+    Ok(value.is_map().then(|| Object(members(&value).map(|(name, value)| (name.into(), value.clone())).collect())))
 }
 
-impl From<Object> for Value {
-    fn from(object: Object) -> Self {
-        Self::Map(object.0.into_iter().map(|(name, value)| (name.into(), value)).collect())
-    }
+pub fn encode(object: Option<Object>) -> DynamicValue {
+    let map = |Object(members)| Value::Map(members.into_iter().map(|(name, value)| (name.into(), value)).collect());
+    let mut msgpack = Vec::new();
+    rmpv::encode::write_value(&mut msgpack, &object.map_or(Value::Nil, map)).expect("a vector takes any write");
+    DynamicValue { msgpack, json: Vec::new() }
 }
 
 impl Object {

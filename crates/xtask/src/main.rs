@@ -1,20 +1,17 @@
 //! `cargo xtask provider` builds the Terraform provider.
-//!
-//! One of its dependencies runs protoc in its own build script, which no build script of ours can come before. So this
-//! runs Cargo again, with a protoc that is itself a crate.
 
 use std::env;
 use std::error::Error;
 use std::process::{Command, ExitCode};
 
-const USAGE: &str = "usage: cargo xtask provider [--debug | --lint]";
+const USAGE: &str = "usage: cargo xtask provider [--debug]";
+const PROVIDER: &str = "terraform-provider-chferry";
 
 fn main() -> Result<ExitCode, Box<dyn Error>> {
     let arguments = Vec::from_iter(env::args().skip(1));
-    let (verb, flags): (_, &[&str]) = match Vec::from_iter(arguments.iter().map(String::as_str))[..] {
-        ["provider"] => ("build", &["--release"]),
-        ["provider", "--debug"] => ("build", &[]),
-        ["provider", "--lint"] => ("clippy", &["--", "-D", "warnings"]),
+    let profile = match Vec::from_iter(arguments.iter().map(String::as_str))[..] {
+        ["provider"] => "release",
+        ["provider", "--debug"] => "dev",
         _ => return Err(USAGE.into()),
     };
     let mut cargo = Command::new(env::var_os("CARGO").ok_or(USAGE)?);
@@ -23,11 +20,7 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
     for (name, _) in env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_about_us)) {
         cargo.env_remove(name);
     }
-    let status = cargo
-        .args([verb, "--locked", "--package", "terraform-provider-chferry", "--features", "plugin"])
-        .args(flags)
-        .env("PROTOC", protoc_bin_vendored::protoc_bin_path()?)
-        .env("PROTOC_INCLUDE", protoc_bin_vendored::include_path()?)
-        .status()?;
+    // With the whole workspace's features, the dependencies that have been built already serve again.
+    let status = cargo.args(["build", "--locked", "--workspace", "--bin", PROVIDER, "--profile", profile]).status()?;
     Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -41,8 +41,9 @@ impl Problem {
         Self::new(StatusCode::UNPROCESSABLE_ENTITY, why.to_string()).in_field(field)
     }
 
-    pub fn fixed(field: &str) -> Self {
-        Self { r#type: chferry_api::FIXED_FIELD, ..Self::invalid(field, "it cannot be changed") }
+    /// A change that only a new resource can have. Terraform then plans a replacement.
+    pub fn fixed(field: &str, why: &str) -> Self {
+        Self { r#type: chferry_api::FIXED_FIELD, ..Self::invalid(field, why) }
     }
 
     pub fn not_found(detail: impl Into<String>) -> Self {

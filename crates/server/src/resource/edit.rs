@@ -31,9 +31,8 @@ impl<R: Resource> Draft<R> {
         new.validate(old.as_ref(), app)?;
         let draft = Self { name, new, old };
         match draft.change().changed.iter().find(|field| *field == "name" || R::FIXED.contains(&field.as_str())) {
-            Some(field) => {
-                Err(Problem::fixed(field).with_hint(format!("delete the {} and create it again", noun(R::KIND))))
-            }
+            Some(field) => Err(Problem::fixed(field, "it cannot be changed")
+                .with_hint(format!("delete the {} and create it again", noun(R::KIND)))),
             None => Ok(draft),
         }
     }

@@ -87,7 +87,7 @@ async fn replace<R: Resource>(
     JsonBody(mut document): JsonBody<Map<String, Value>>,
 ) -> Reply<Response> {
     if *document.entry("name").or_insert_with(|| name.as_str().into()) != name {
-        return Err(Problem::fixed("name").with_hint("give the name that is in the path"));
+        return Err(Problem::fixed("name", "it differs from the name in the path"));
     }
     app.blocking(move |app| {
         let _editing = app.edits.begin(R::KIND, &name);

@@ -87,7 +87,7 @@ impl Resource for View {
             return Err(Problem::invalid("sql", "it is empty"));
         }
         if old.is_some_and(|old| old.refresh.is_some() != self.refresh.is_some()) {
-            return Err(Problem::invalid("refresh", "a view cannot change between refreshed and incremental")
+            return Err(Problem::fixed("refresh", "a view cannot change between refreshed and incremental")
                 .with_hint("delete the view and create it again"));
         }
         Ok(())

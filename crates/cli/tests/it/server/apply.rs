@@ -73,3 +73,18 @@ fn an_error_points_to_its_line_and_changes_nothing() {
     }
     assert_eq!(server.get("sources").is(200), json!([]));
 }
+
+#[test]
+fn the_example_applies() {
+    let site = Site::new();
+    site.write("examples/orders.jsonl", include_str!("../../../../../examples/orders.jsonl"));
+    let example = include_str!("../../../../../examples/chferry.toml");
+    site.write("example.toml", example.replace("default.", &format!("{}.", site.database)));
+    let server = Serve::start(&site);
+    apply(&site, &server, "example.toml").exits(0).says("webhook_url = ");
+    apply(&site, &server, "example.toml --prune").exits(0).says("No changes");
+    site.wait_for("SELECT count() FROM synced_orders__current", &["24"]);
+    server.wait_for("views/clicks_by_page", |view| view["status"] == "live");
+    site.write("example.toml", example.replace("type = \"STRING\"", "type = \"TEXT\""));
+    apply(&site, &server, "example.toml").exits(2).says("example.toml:19: pool `clicks`: `columns[1].type`");
+}

@@ -10,4 +10,5 @@ mod queries;
 mod resources;
 mod secrets;
 mod syncs;
+mod terraform;
 mod views;
