@@ -74,6 +74,11 @@ pub(crate) fn blame_caller(error: ServerError) -> Failure {
     }
 }
 
+/// Whether a sync would write to this very table, and not to one whose name it has shortened or filled in.
+pub fn can_sync_into(table: &TableName) -> bool {
+    table::naming::table_name(&table.name) == table.name && !table.sql().contains("{namespace}")
+}
+
 /// Whether a sync built the table.
 pub fn is_synced(table: &TableInfo) -> bool {
     Mark::of(table).is_some()

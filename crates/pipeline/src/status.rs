@@ -10,6 +10,9 @@ use crate::server::Server;
 use crate::state::{STATE_TABLE, Store, SyncState};
 use crate::{Destination, Mode};
 
+/// Starts the name of a sync that runs only when there is work, so that its age says nothing.
+pub const UNLISTED_PREFIX: &str = "_chferry ";
+
 /// Times are in milliseconds since 1970, by the server's clock.
 #[derive(Debug, Serialize)]
 pub struct SyncStatus {
@@ -45,7 +48,7 @@ pub fn status(destination: &Destination, context: &Context) -> Result<Vec<SyncSt
         format!("SELECT arraySort(groupArray(database)) AS value FROM system.tables WHERE name = '{STATE_TABLE}'");
     let mut all = Vec::new();
     for database in server.select_value::<Vec<String>>(&sql)? {
-        for sync in Store::sync_names(&server, &database)? {
+        for sync in Store::sync_names(&server, &database)?.into_iter().filter(|it| !it.starts_with(UNLISTED_PREFIX)) {
             let store = Store::new(&database, &sync);
             match cluster::open(server.clone(), &store, None, destination, Reach::WhatAnswers) {
                 Ok((_, state)) => all.extend(state.is_known().then(|| describe(sync, database.clone(), state))),

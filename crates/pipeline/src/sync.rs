@@ -54,7 +54,7 @@ fn run(source: &mut dyn Source, spec: &SyncSpec, destination: &Destination, cont
             });
         loaded.unwrap_or_else(Ending::before_any_row)
     });
-    let attention = std::mem::take(&mut ending.attention);
+    let attention = [std::mem::take(&mut ending.attention), writer.server.attention.lock().clone()].concat();
     // A failed run has no summary to say these in.
     let warn =
         |_: &_| attention.iter().filter(|_| !spec.follow).for_each(|message| context.report(Report::Warning(message)));

@@ -7,7 +7,7 @@ use chferry_api::table::EngineType;
 use chferry_clickhouse::sql::name;
 use chferry_clickhouse::{Clause, ColumnDefinition, TableDefinition, TableName, type_name};
 use chferry_core::DataType;
-use chferry_pipeline::{Session, batch_column};
+use chferry_pipeline::{Session, batch_column, can_sync_into};
 
 use crate::events::{Paths, scalar_of};
 use crate::refusal::{Checked, Refusal};
@@ -45,6 +45,11 @@ impl Blueprint {
     pub fn new(pool: &Pool, database: &str) -> Result<Self, Refusal> {
         let table = TableName::new(database, &pool.name);
         check_table(&table, if database.is_empty() { "into" } else { "name" })?;
+        if pool.into.as_ref().is_some_and(|into| into.contains('.')) {
+            return Err(Refusal::of("into", "name a database alone, since the table has the pool's name"));
+        } else if !can_sync_into(&table) {
+            return Err(Refusal::of("name", "it is too long for a table, or has `{namespace}` in it"));
+        }
         if pool.columns.len() > MOST_COLUMNS {
             return Err(Refusal::of("columns", format!("there are over {MOST_COLUMNS}")));
         }

@@ -13,7 +13,7 @@ use chferry_api::pool::PoolType;
 use chferry_core::json::Scanner;
 use chferry_core::source::{Checkpoint, FieldList, Output, ReadPlan, Source, Stream};
 use chferry_core::{Context, Error, Field, FieldId, Result, Rows};
-use chferry_pipeline::{Choices, Mode, SyncId, SyncSpec};
+use chferry_pipeline::{Choices, Mode, SyncId, SyncSpec, UNLISTED_PREFIX};
 
 use crate::blueprint::{IS_DELETED, PAYLOAD, RECEIVED_AT, column_type};
 use crate::events::{Cell, Found, cell, scalar_of};
@@ -57,7 +57,7 @@ impl QueueSource<'_> {
 
 impl Source for QueueSource<'_> {
     fn address(&self) -> String {
-        format!("pool {} {:016x}", self.blueprint.table, self.pool.queue.id)
+        format!("{UNLISTED_PREFIX}pool {} {:016x}", self.blueprint.table, self.pool.queue.id)
     }
 
     fn discover(&mut self, _: &Context) -> Result<Vec<Stream>> {

@@ -43,6 +43,8 @@ pub(crate) struct Server {
     pub queues_below: u64,
     query_prefix: Arc<OnceLock<String>>,
     queries: Arc<AtomicU64>,
+    /// What the user must be told of views that may differ from their sources.
+    pub attention: Arc<parking_lot::Mutex<Vec<String>>>,
 }
 
 /// Why one attempt failed: the server's errors may be retried, ours never are.
@@ -82,6 +84,7 @@ impl Server {
             queues_below: 0,
             query_prefix: Arc::default(),
             queries: Arc::default(),
+            attention: Arc::default(),
         })
     }
 
@@ -125,6 +128,14 @@ impl Server {
     /// From now on every query's id starts with `prefix`, so that a later writer can kill what is left of us.
     pub fn name_queries(&self, prefix: String) {
         self.query_prefix.get_or_init(|| prefix);
+    }
+
+    /// For the summary, and at once where that may be days away.
+    pub fn ask_attention(&self, message: String) {
+        if self.follows {
+            self.context.report(Report::Warning(&message));
+        }
+        self.attention.lock().push(message);
     }
 
     pub fn query_id(&self) -> String {

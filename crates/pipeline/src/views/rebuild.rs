@@ -36,7 +36,7 @@ impl Session {
 }
 
 /// Rebuilds the stale views of `tables`, and then those of their targets. A view that cannot be rebuilt is marked as
-/// failed and named in a warning, since that is no fault of its source.
+/// failed and named to the user, since that is no fault of its source.
 pub(crate) fn mend(server: &Server, tables: impl IntoIterator<Item = TableName>) -> Result<()> {
     let (mut tables, mut seen) = (Vec::from_iter(tables), Vec::new());
     while !tables.is_empty() {
@@ -71,7 +71,14 @@ fn rebuild_alone(server: &Server, target: &TableName) -> Result<()> {
     let rebuilt = rebuild(server, target);
     server.context.report(Report::Activity(""));
     REBUILDING.lock().retain(|busy| busy != target);
-    rebuilt
+    match rebuilt {
+        // This user may lack a grant. The views stay stale, and the server that made them will see that.
+        Err(error) if !server.context.stop.is_requested() => {
+            server.ask_attention(format!("{target} is out of date until `chferry serve` rebuilds it: {error}"));
+            Ok(())
+        }
+        rebuilt => rebuilt,
+    }
 }
 
 fn rebuild(server: &Server, target: &TableName) -> Result<()> {
@@ -150,7 +157,7 @@ fn give_up(server: &Server, target: &TableName, why: &str) -> Result<()> {
             marked.store(server, State::Failed(message.clone()))?;
         }
     }
-    server.context.report(Report::Warning(&message));
+    server.ask_attention(message);
     Ok(())
 }
 

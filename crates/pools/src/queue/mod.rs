@@ -80,6 +80,8 @@ struct State {
     limit: u64,
     wants_new_segment: bool,
     is_closed: bool,
+    /// The writer is gone, so no request would be answered.
+    has_ended: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -135,6 +137,7 @@ impl Queue {
             limit: DEFAULT_LIMIT,
             wants_new_segment: false,
             is_closed: false,
+            has_ended: false,
         };
         let (has_work, has_moved) = Default::default();
         Ok(Self { folder: folder.into(), id: head.queue, keys, state: Mutex::new(state), has_work, has_moved })
@@ -143,7 +146,7 @@ impl Queue {
     /// `reply` is called, on another thread, once the events are on disk or declined. A known `key` adds nothing.
     pub fn submit(&self, events: Events, key: Option<Key>, reply: impl FnOnce(Result<(), Declined>) + Send + 'static) {
         let mut state = self.state.lock();
-        if state.is_closed {
+        if state.is_closed || state.has_ended {
             return reply(Err(Declined::Closed));
         }
         state.inbox.push(Request { events, key, reply: Box::new(reply) });
@@ -164,9 +167,14 @@ impl Queue {
     pub fn settle(&self) {
         let (sender, receiver) = std::sync::mpsc::channel();
         let reply = Box::new(move |_| _ = sender.send(()));
-        self.state.lock().inbox.push(Request { events: Events::new(false, 0), key: None, reply });
+        let mut state = self.state.lock();
+        if state.has_ended {
+            return;
+        }
+        state.inbox.push(Request { events: Events::new(false, 0), key: None, reply });
+        drop(state);
         self.has_work.notify_one();
-        let _ = receiver.recv_timeout(Duration::from_secs(30));
+        let _ = receiver.recv();
     }
 
     /// A time, in milliseconds, by which all events so far were received, and no later one will be.

@@ -16,19 +16,20 @@ const SEGMENT_BYTES: u64 = 16 << 20;
 const RESERVED_BYTES: u64 = 128 << 20;
 
 impl Queue {
-    /// Serves [`Self::submit`] until a stop is requested. The queue is closed then.
+    /// Serves [`Self::submit`] until a stop is requested.
     pub fn keep_writing(&self, stop: &Stop) {
         let (mut segment, mut group) = (None, Vec::new());
         loop {
             let mut state = self.state.lock();
             self.has_work.wait_while_for(&mut state, |state| state.inbox.is_empty(), Duration::from_millis(200));
             let is_stopped = stop.is_requested();
-            state.is_closed |= is_stopped;
+            state.has_ended = is_stopped;
             std::mem::swap(&mut state.inbox, &mut group);
             drop(state);
             if !group.is_empty() {
                 self.commit(&mut segment, &mut group);
-            } else if is_stopped {
+            }
+            if is_stopped {
                 return;
             }
         }

@@ -12,6 +12,7 @@ use chferry_queries::{Filter, filter_conditions};
 
 use super::{KIND, Record};
 use crate::http::body::typed;
+use crate::pools::Running;
 use crate::{App, Problem, Reply, clock};
 
 pub fn work_off(place: &(String, TableName), app: &Arc<App>) {
@@ -34,8 +35,10 @@ pub fn work_off(place: &(String, TableName), app: &Arc<App>) {
 }
 
 fn run(id: &str, app: &Arc<App>) -> Reply<()> {
-    let destination = Record::find(id, app)?.job.destination;
-    let Some(session) = app.patient_session(&destination, &app.context(), drop) else { return Ok(()) };
+    let given = Record::find(id, app)?;
+    let session =
+        given.wait_for_queue(app).ok().and_then(|()| app.patient_session(&given.job.destination, &app.context(), drop));
+    let Some(session) = session else { return Ok(()) };
     // From here on it cannot be deleted.
     let editing = app.edits.begin(KIND, id);
     let mut record = Record::find(id, app)?;
@@ -61,13 +64,6 @@ fn run(id: &str, app: &Arc<App>) -> Reply<()> {
 }
 
 fn carry_out(record: &mut Record, session: &Session, app: &Arc<App>) -> Reply<()> {
-    let pool = || app.pools.of_table(&record.job.destination, &record.table);
-    let wait_for_queue = || {
-        let is_drained =
-            pool().is_none_or(|running| running.pool.drain(|| app.stop.is_requested() || pool().is_none()));
-        if is_drained || pool().is_none() { Ok(()) } else { Err(Error::interrupted()) }
-    };
-    wait_for_queue()?;
     let given = record.clone();
     let task = given.task(session)?;
     if record.status.rows.is_none() {
@@ -77,16 +73,27 @@ fn carry_out(record: &mut Record, session: &Session, app: &Arc<App>) -> Reply<()
     if given.job.dry_run {
         return Ok(());
     }
-    if let Some((column, running)) = given.job.column.as_ref().zip(pool()) {
+    if let Some((column, running)) = given.job.column.as_ref().zip(given.pool(app)) {
         running.add_column(pool_column(column)?, app)?;
         // What was read from the queue until now lacks the column.
-        wait_for_queue()?;
+        given.wait_for_queue(app)?;
     }
     let id = &given.status.id;
     Ok(task.apply(session, &|progress| _ = app.jobs.progress.lock().insert(id.clone(), progress))?)
 }
 
 impl Record {
+    fn pool(&self, app: &App) -> Option<Arc<Running>> {
+        app.pools.of_table(&self.job.destination, &self.table)
+    }
+
+    /// Returns when what the table's pool has accepted is in it. It fails only if the server stops.
+    fn wait_for_queue(&self, app: &App) -> Result<(), Error> {
+        let gives_up = || app.stop.is_requested() || self.pool(app).is_none();
+        let is_drained = self.pool(app).is_none_or(|running| running.pool.drain(gives_up));
+        if is_drained || !app.stop.is_requested() { Ok(()) } else { Err(Error::interrupted()) }
+    }
+
     /// Empty if it has none.
     pub(super) fn filters(&self) -> Reply<Vec<Filter>> {
         #[derive(serde::Deserialize)]

@@ -60,7 +60,10 @@ impl Keeper {
             let Some(session) = app.patient_session(&self.view.destination, context, complain) else { return };
             let started = clock::now();
             let outcome = match interval {
-                Some(_) => session.refresh_view(&plan.view).and_then(|()| self.note_built(&mut plan, app)),
+                Some(_) => session
+                    .refresh_view(&plan.view)
+                    .and_then(|()| self.note_built(&mut plan, app))
+                    .map(|()| ViewState::Live),
                 None => self.tend(&session, &mut plan, is_first, app),
             };
             if context.stop.is_requested() {
@@ -69,7 +72,7 @@ impl Keeper {
             let usual = interval.unwrap_or(WATCH_INTERVAL);
             (pause, backoff) = match &outcome {
                 // A refresh that takes longer than its interval still leaves ClickHouse a pause.
-                Ok(()) => (usual.saturating_sub(age(started)).max(usual / 4), Duration::ZERO),
+                Ok(_) => (usual.saturating_sub(age(started)).max(usual / 4), Duration::ZERO),
                 Err(_) => {
                     let backoff = (backoff * 2).clamp(WATCH_INTERVAL, LONGEST_PAUSE);
                     (interval.map_or(backoff, |interval| interval.min(backoff)), backoff)
@@ -86,22 +89,25 @@ impl Keeper {
         self.view.backfill && feeders.into_iter().any(|other| other.status.lock().status == ViewState::Building)
     }
 
-    fn tend(&self, session: &Session, plan: &mut Plan, is_first: bool, app: &App) -> Result<()> {
+    fn tend(&self, session: &Session, plan: &mut Plan, is_first: bool, app: &App) -> Result<ViewState> {
         if plan.built_at.is_none() {
             session.start_view(&plan.view, self.view.backfill)?;
             self.note_built(plan, app)?;
         } else if is_first {
             session.mend_view(&plan.view, true)?;
         }
-        if session.view_state(&plan.view)? == Some(State::Stale) {
+        let mut state = session.view_state(&plan.view)?;
+        if state == Some(State::Stale) {
             self.status.lock().status = ViewState::Building;
             // Usually the sync that made it stale is about to rebuild it.
             session.context().stop.wait(Duration::from_secs(1));
             session.mend_view(&plan.view, false)?;
+            state = session.view_state(&plan.view)?;
         }
-        match session.view_state(&plan.view)? {
+        match state {
             Some(State::Failed(why)) => Err(Error::new(why)),
-            Some(_) => Ok(()),
+            Some(State::Live) => Ok(ViewState::Live),
+            Some(State::Filling | State::Stale) => Ok(ViewState::Building),
             None => {
                 Err(Error::new(format!("{} has been dropped; delete the view and create it again", plan.view.name)))
             }
@@ -114,11 +120,11 @@ impl Keeper {
         Ok(app.store.put(PLANS, &self.view.name, plan)?)
     }
 
-    fn report(&self, outcome: Result<()>) {
-        let (mut status, error) = (self.status.lock(), outcome.err().map(|error| error.to_string()));
+    fn report(&self, outcome: Result<ViewState>) {
+        let (mut status, error) = (self.status.lock(), outcome.as_ref().err().map(Error::to_string));
         if let Some(error) = error.as_ref().filter(|error| status.error.as_ref() != Some(error)) {
             tracing::warn!(view = self.view.name, error, "a view has failed");
         }
-        (status.status, status.error) = (if error.is_some() { ViewState::Failed } else { ViewState::Live }, error);
+        (status.status, status.error) = (outcome.unwrap_or(ViewState::Failed), error);
     }
 }

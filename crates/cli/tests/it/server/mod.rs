@@ -1,6 +1,7 @@
 //! `chferry serve`, through its API.
 
 mod apply;
+mod dashboard;
 mod hook;
 mod jobs;
 mod limits;

@@ -77,6 +77,17 @@ fn every_recipe_of_the_docs_gives_its_result() {
     refuses("SELECT 1 AS one", "t", "sql");
     refuses("SELECT id AS other FROM orders", "large", "sql");
     refuses("SELECT id FROM large", "orders", "into");
+
+    // A view that throws holds the pool's events up, and loses none.
+    let sql = "SELECT toInt64(id) AS n FROM orders";
+    server.create("views", json!({"name": "throws", "into": "numbers", "sql": sql, "backfill": false}));
+    feeds[0].0.post(json!({"id": "x", "at": 0, "country": "US", "amount": 50}));
+    server.wait_for("pools/orders", |pool| pool["error"].as_str().is_some_and(|error| error.contains("throws")));
+    server.delete("views/throws").is(204);
+    feeds[0].0.wait_until_delivered(&server);
+    for table in ["orders", "large", "dues"] {
+        site.check(&format!("SELECT count() FROM {table} WHERE id = 'x'"), &["1"]);
+    }
     server.delete("views/large").is(204);
     server.delete("views/lines?drop_data=true").is(204);
     site.check(
@@ -175,7 +186,7 @@ fn views_follow_a_source_that_is_overwritten_or_undone() {
     // The run after a crash finishes the rebuild, although it finds nothing new in its file.
     site.write("all.jsonl", lines(100..112));
     site.call("sync all.jsonl").killed_at(Failpoint::AfterSwap, 1).run().killed();
-    site.run("sync all.jsonl", 0).says("cannot be rebuilt");
+    site.run("sync all.jsonl", 3).says("cannot be rebuilt");
     for table in ["copy", "empty"] {
         site.check_ids(table, 100..112);
     }
