@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use chferry_core::source::{Checkpoint, Output, ReadPlan, Source, Stream};
 use chferry_core::{Context, Error, Report, Result};
-use chferry_pipeline::Order;
+use chferry_pipeline::{Mode, Order};
 use chferry_source_airbyte::messages::{Advance, Event, Reader, Target, Targets};
 
 use crate::catalog::Catalog;
@@ -121,8 +121,8 @@ impl Intake<'_> {
                 self.output.complete(stream, self.position(stream))?;
                 continue;
             };
-            // A retry sends again what followed the stream's last state.
-            if !self.has_state[stream] {
+            // A retry sends again what followed the stream's last state, and all of an overwrite that had none.
+            if !self.has_state[stream] && order.mode != Mode::Overwrite {
                 self.cover([stream])?;
             }
             failure.get_or_insert_with(|| {

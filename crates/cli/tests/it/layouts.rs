@@ -58,6 +58,14 @@ fn inferred_types_and_names_become_airbytes() {
 }
 
 #[test]
+fn shaping_options_name_fields_whose_columns_are_renamed() {
+    let feed = Feed::new(Via::File).with(&[r#"{"user id":1,"seen at":"2024-05-06T07:08:09Z","n":0.1234567891}"#]);
+    feed.sync("--layout airbyte --order-by 'user id' --partition-by 'toYear(`seen at`)' --type n=Float64", 0);
+    feed.check_table("events", "sorting_key, partition_key", "user_id|toYear(seen_at)");
+    feed.check("SELECT n FROM events", &["0.1234567891"]);
+}
+
+#[test]
 fn a_cursor_ranks_if_its_type_can() {
     let mut feed = Feed::new(Via::File).with(&[r#"{"id":1,"v":2,"note":"new"}"#, r#"{"id":1,"v":1,"note":"old"}"#]);
     feed.sync("--layout airbyte --mode dedup --key id --cursor v", 0);
@@ -112,6 +120,8 @@ fn propel_keeps_new_fields_in_the_payload_and_excluded_ones_nowhere() {
         &[r#"1.5|{"id":1,"price":1.5,"o":{"a":[1]}+}"#, r#"NULL|{"id":2,"price":"free","later":7+}"#],
     );
 
+    site.run("sync in --name flat --into {db}.flat --layout propel --objects flatten --exclude o.a", 2)
+        .says("out of the payload");
     site.write("cells.csv", "id,name\n1,\"a \"\"b\"\"\"\n");
     site.run("sync cells.csv --layout propel", 0);
     site.check("SELECT JSONExtractString(_propel_payload, 'name') FROM cells", &[r#"a "b""#]);

@@ -260,3 +260,22 @@ fn twos_complement(magnitude: [u64; 4], negative: bool) -> [u8; 32] {
     }
     bytes
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rounding_to_a_decimal_agrees_with_integer_arithmetic() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..5000 {
+            let (digits, places) = (random.i128(..) >> random.u32(1..128), random.u32(9..=45));
+            let divisor = 10i128.pow(places - 9);
+            let expected = (digits.abs() + divisor / 2) / divisor * digits.signum();
+            let text = format!("{digits}e-{places}");
+            let rounded = Number::parse(text.as_bytes()).unwrap().rounded_to_decimal(38, 9);
+            let rounded = rounded.map(|bytes| i128::from_le_bytes(*bytes.first_chunk().unwrap()));
+            assert_eq!(rounded, Some(expected), "{text}");
+        }
+    }
+}

@@ -7,6 +7,9 @@ use chferry_core::{Batch, Changes, Column, DataType, Palette, Scalar, Schema};
 
 use crate::deliver::now_ms;
 use crate::layouts::{CHANGED_AT, DELETED_AT, Design, Filling};
+use crate::plan::TablePlan;
+use crate::state::Writer;
+use crate::table::Mark;
 
 const TEXT: DataType = DataType::not_null(Scalar::String);
 
@@ -15,6 +18,17 @@ const TEXT: DataType = DataType::not_null(Scalar::String);
 pub(super) struct Stamp {
     pub job: u64,
     pub generation: u32,
+}
+
+impl Stamp {
+    /// Without a platform, the sync's runs and the table's builds are counted.
+    pub fn new(plan: &TablePlan, writer: &Writer) -> Self {
+        let builds = || Mark::in_comment(&plan.definition).map_or(0, |mark| mark.generation);
+        let order = plan.shaping.order.as_ref();
+        let (job, generation) =
+            order.map_or_else(|| (writer.epoch.into(), builds()), |order| (order.job, order.generation));
+        Self { job, generation: generation.try_into().unwrap_or(u32::MAX) }
+    }
 }
 
 /// Adds the columns of the table's layout, and takes from `batches` the rescued values, which they hold.

@@ -8,6 +8,7 @@ mod loader;
 mod ranking;
 mod rewrite;
 mod seal;
+mod sort_key;
 mod target;
 mod unchanged;
 
@@ -22,7 +23,7 @@ use chferry_core::source::{Checkpoint, Output, ReadPlan, Source, Stream};
 use chferry_core::{Batch, Change, Context, Report, Result, Stop};
 
 pub(crate) use loader::{Ending, Loader, Start};
-pub(crate) use target::choose_sort_key;
+pub(crate) use sort_key::choose_sort_key;
 
 use crate::{Choices, SyncSpec};
 

@@ -2,20 +2,19 @@
 
 use std::sync::Arc;
 
-use chferry_clickhouse::sql::{list, literal, name};
-use chferry_clickhouse::{Clause, TableDefinition, TableName, Wait};
-use chferry_core::value::TimeRange;
-use chferry_core::{Batch, Error, Explain, Field, Report, Result, Role, Scalar, Shape, ShapeRules};
+use chferry_clickhouse::sql::{list, literal};
+use chferry_clickhouse::{TableDefinition, TableName, Wait};
+use chferry_core::{Batch, Error, Explain, Field, Report, Result, Role, Shape};
 
 use super::fillings::Stamp;
 use super::ranking::TopVersion;
+use super::sort_key::choose_sort_key;
 use crate::deliver::Courier;
 use crate::failpoint::Failpoint;
-use crate::layouts::Filling;
 use crate::plan::{Action, Build, TablePlan, name_taken};
 use crate::state::{BatchId, BuildRecord, Writer};
 use crate::table::{
-    self, BATCH, Companion, Mark, Permits, RESCUED, STREAM, column_of_field, conform, has_system_column, staging,
+    self, BATCH, Companion, Mark, Permits, STREAM, column_of_field, conform, has_system_column, staging,
 };
 
 /// Merges of a table that is being built only compete with its loading, until it has this many parts.
@@ -50,27 +49,8 @@ impl<'a> Target<'a> {
             Action::Build(build) => Some(build),
             Action::Live => None,
         };
-        let (design, order) = (plan.shaping.design(), plan.shaping.order.as_ref());
-        // Another product's types follow from the declared ones alone. A platform's build must never be copied into a
-        // wider one, since a crash then loses both.
-        let is_declared = plan.lanes.iter().all(|lane| lane.stream.fields_are.is_declared());
-        let is_fixed = order.is_some() || (design.palette.is_some() && is_declared);
-        let generation =
-            order.map(|order| order.generation).or(Mark::in_comment(&plan.definition).map(|mark| mark.generation));
-        let stamp = Stamp {
-            job: order.map_or(writer.epoch.into(), |order| order.job),
-            generation: generation.unwrap_or(0).try_into().unwrap_or(u32::MAX),
-        };
-        let rules = ShapeRules {
-            widens: build.is_some() && !is_fixed,
-            palette: design.palette,
-            keeps_records: design.column(Filling::Payload).is_some(),
-            is_closed: plan.is_closed,
-            time_range: design.palette.map_or(writer.server.client.time_range(), |_| TimeRange::From1900To2299),
-            objects: plan.shaping.arrangement.objects,
-            implicit_arrays: plan.lanes.iter().any(|lane| lane.stream.implicit_arrays),
-            rejects_misfits: design.rescues_into() == RESCUED && !has_system_column(&plan.definition, RESCUED),
-        };
+        let (rules, stamp) =
+            (plan.shape_rules(build.is_some(), writer.server.client.time_range()), Stamp::new(&plan, writer));
         let has_server_defaults = plan.fields.iter().any(|field| field.role == Role::ServerDefaulted);
         let shape = Shape::new(std::mem::take(&mut plan.fields), rules);
         let mut target = Self {
@@ -378,32 +358,4 @@ impl<'a> Target<'a> {
         self.writer.server.drop_table(&staging)?;
         Ok(self.table.insert(whole).clone())
     }
-}
-
-/// Without a key, a table is sorted by a timestamp: best one that arrives in order, which spares the server a sort.
-pub(crate) fn choose_sort_key(plan: &mut TablePlan, fields: &[Field], first: Option<&Batch>) {
-    let definition = &mut plan.definition;
-    if definition.clauses.contains_key(&Clause::OrderBy) {
-        return;
-    }
-    if let Some(order_by) = plan.shaping.design().order_by(definition, plan.mode, &plan.shaping.key) {
-        definition.clauses.insert(Clause::OrderBy, order_by);
-        return;
-    }
-    let rank = |(index, field): &(usize, &Field)| {
-        let column = first.and_then(|batch| batch.columns.get(*index)?.as_ref());
-        let has_nulls = column.is_none_or(|column| column.nulls().contains(&1));
-        let is_timestamp = matches!(field.data_type.scalar, Scalar::DateTime | Scalar::DateTime64 { .. });
-        let positions = column.into_iter().flat_map(|column| {
-            column.values().flatten().map(|value| super::cursor::position(column.data_type().scalar, value))
-        });
-        (plan.shaping.timestamp.as_ref() != Some(&field.name), has_nulls, !is_timestamp, !positions.is_sorted())
-    };
-    let columns = column_of_field(definition);
-    let times = fields.iter().enumerate().filter(|(_, field)| {
-        field.data_type.scalar.is_time() && !field.data_type.array && columns.contains_key(&field.name)
-    });
-    let order_by =
-        times.min_by_key(rank).map_or_else(|| "tuple()".into(), |(_, field)| name(&columns[&field.name].name));
-    definition.clauses.insert(Clause::OrderBy, order_by);
 }

@@ -3,12 +3,13 @@
 use super::Shaping;
 use super::decide::{Action, TablePlan};
 use crate::Mode;
-use crate::layouts::{CHANGED_AT, DELETED_AT, Taken};
-use crate::table::{self, Mark, STREAM, column_of_field, fields_of};
+use crate::layouts::{CHANGED_AT, DELETED_AT, Filling, Taken};
+use crate::table::{self, Mark, RESCUED, STREAM, column_of_field, fields_of};
 use chferry_clickhouse::Clause;
 use chferry_clickhouse::sql::{list, name, split_list, tokens};
 use chferry_core::source::Stream;
-use chferry_core::{DataType, Field, Role, Scalar};
+use chferry_core::value::TimeRange;
+use chferry_core::{DataType, Field, Role, Scalar, ShapeRules};
 
 impl TablePlan {
     /// Starts from the old table's definition if `old` is its mark, else from nothing, and applies the options.
@@ -42,10 +43,10 @@ impl TablePlan {
         if let Some(partition_by) =
             new.partition_by.as_ref().filter(|_| new.partition_by != old_arrangement.partition_by)
         {
-            definition.clauses.insert(Clause::PartitionBy, format!("({partition_by})"));
+            definition.clauses.insert(Clause::PartitionBy, format!("({})", in_columns(shaping, partition_by)));
         }
         if let Some(ttl) = new.ttl.as_ref().filter(|_| new.ttl != old_arrangement.ttl) {
-            definition.clauses.insert(Clause::Ttl, ttl.clone());
+            definition.clauses.insert(Clause::Ttl, in_columns(shaping, ttl));
         }
         // So that a null in a sort column stays a null. In a dedup table all null keys would be one row.
         if self.mode != Mode::Dedup {
@@ -65,6 +66,25 @@ impl TablePlan {
                 .for_each(|old| old.type_name.clone_from(&spelled));
         }
         table::make_durable(definition);
+    }
+
+    /// `server_range` has the years that the server's times can hold.
+    pub(crate) fn shape_rules(&self, is_building: bool, server_range: TimeRange) -> ShapeRules {
+        let (design, streams) = (self.shaping.design(), || self.lanes.iter().map(|lane| &lane.stream));
+        // Another product's types follow from the declared ones alone. A platform's build must never be copied into a
+        // wider one, since a crash then loses both.
+        let is_declared = streams().all(|stream| stream.fields_are.is_declared());
+        let is_fixed = self.shaping.order.is_some() || (design.palette.is_some() && is_declared);
+        ShapeRules {
+            widens: is_building && !is_fixed,
+            palette: design.palette,
+            keeps_records: design.column(Filling::Payload).is_some(),
+            is_closed: self.is_closed,
+            time_range: design.palette.map_or(server_range, |_| TimeRange::From1900To2299),
+            objects: self.shaping.arrangement.objects,
+            implicit_arrays: streams().any(|stream| stream.implicit_arrays),
+            rejects_misfits: design.rescues_into() == RESCUED && !table::has_system_column(&self.definition, RESCUED),
+        }
     }
 
     pub(super) fn apply_sort_key(&mut self, shared: bool) {
@@ -226,19 +246,15 @@ impl TablePlan {
 
 /// `None` leaves it to the layout, or to the data: a timestamp, if there is one.
 fn sort_key(shaping: &Shaping, mode: Mode, shared: bool) -> Option<String> {
-    let (design, table) = (shaping.design(), &Default::default());
-    let column_name = |field: &String| {
-        (design.names.column)(&Field::new(field, DataType::UNKNOWN), &Taken { table, by_field: &|_| false })
-    };
-    let column = |field: &String| name(&column_name(field));
+    let column = |field: &String| name(&column_name(shaping, field));
     let key: Vec<_> = shared.then(|| name(STREAM)).into_iter().chain(shaping.key.iter().map(column)).collect();
     let items = match &shaping.arrangement.order_by {
-        None if shaping.key.is_empty() || !design.sort_key.is_empty() => return None,
+        None if shaping.key.is_empty() || !shaping.design().sort_key.is_empty() => return None,
         None if mode == Mode::History => [key, vec![name(table::SOURCE_TIME)]].concat(),
         None => key,
         Some(order_by) => {
             // Versions of a row meet only if the sort key tells all keys apart.
-            let mut items: Vec<_> = split_list(order_by).into_iter().map(str::to_owned).collect();
+            let mut items: Vec<_> = split_list(order_by).into_iter().map(|item| in_columns(shaping, item)).collect();
             let missing: Vec<_> =
                 key.into_iter().filter(|column| mode == Mode::Dedup && !items.contains(column)).collect();
             items.extend(missing);
@@ -246,4 +262,23 @@ fn sort_key(shaping: &Shaping, mode: Mode, shared: bool) -> Option<String> {
         }
     };
     Some(format!("({})", list(items)))
+}
+
+/// The name that a field's column gets if no other stands in its way.
+fn column_name(shaping: &Shaping, field: &str) -> String {
+    let taken = Taken { table: &Default::default(), by_field: &|_| false };
+    (shaping.design().names.column)(&Field::new(field, DataType::UNKNOWN), &taken)
+}
+
+/// The user's expression names fields, whose columns a layout may have given other names.
+fn in_columns(shaping: &Shaping, expression: &str) -> String {
+    let mut translated = expression.to_owned();
+    for word in Vec::from_iter(tokens(expression).filter(|word| !word.text.starts_with('\''))).iter().rev() {
+        let field = word.unquoted();
+        let column = shaping.clause_fields().find(|used| **used == field).map(|field| column_name(shaping, field));
+        if let Some(column) = column.filter(|column| *column != field) {
+            translated.replace_range(word.start..word.end(), &name(&column));
+        }
+    }
+    translated
 }

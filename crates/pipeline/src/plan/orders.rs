@@ -152,16 +152,17 @@ impl TablePlan {
         self.apply_sort_key(false);
     }
 
-    /// Only the key and the version of a dedup table cannot be null.
+    /// A dedup table's key cannot be null. What was the key or the version before can, unless a clause still uses it.
     fn settle_keys(&mut self, fields: &[Field]) {
         crate::load::choose_sort_key(self, fields, None);
-        let version = table::version_column(&self.definition);
-        let columns =
-            column_of_field(&self.definition).into_iter().filter(|(_, column)| column.default_kind().is_none());
-        let is_needed =
-            |field: &String, column: &String| self.shaping.key.contains(field) || Some(column) == version.as_ref();
-        let columns =
-            Vec::from_iter(columns.map(|(field, column)| (column.name.clone(), !is_needed(&field, &column.name))));
-        columns.into_iter().for_each(|(column, nullable)| table::set_nullable(&mut self.definition, &column, nullable));
+        let old = self.definition.clone();
+        let version = table::version_column(&old);
+        for (field, column) in column_of_field(&old) {
+            let is_key = self.shaping.key.contains(&field);
+            let is_free = column.default_kind().is_none() && !old.is_in_clause(&column.name);
+            if is_key || (is_free && version.as_ref() != Some(&column.name)) {
+                table::set_nullable(&mut self.definition, &column.name, !is_key);
+            }
+        }
     }
 }

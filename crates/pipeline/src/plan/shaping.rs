@@ -8,7 +8,7 @@ use chferry_core::source::{Stream, Updates};
 use chferry_core::{DataType, Error, Field, Objects, Result, Role, Scalar};
 
 use super::select::matches;
-use crate::layouts::Design;
+use crate::layouts::{Design, Filling};
 use crate::table::{Arrangement, SYSTEM_COLUMNS};
 use crate::{Choices, Mode, Order};
 
@@ -120,6 +120,14 @@ impl Shaping {
         if let Some(field) = needed.find(|field| self.exclude.contains(field)) {
             return Err(Error::usage(format!("`{field}` is excluded, but the table of `{}` needs it", stream.label()))
                 .with_hint("take it out of --exclude, or name another column for --key, --cursor, --order-by, --partition-by or --ttl"));
+        }
+        let has_payload = self.design().column(Filling::Payload).is_some();
+        let member = self.exclude.iter().find(|field| field.contains('.'));
+        if let Some(member) = member.filter(|_| has_payload && self.arrangement.objects == Objects::Flatten) {
+            return Err(Error::usage(format!(
+                "`{member}` is inside an object, so it cannot be kept out of the payload"
+            ))
+            .with_hint("exclude the whole object, or choose another --layout"));
         }
         if mode != Mode::Dedup {
             return Ok(());

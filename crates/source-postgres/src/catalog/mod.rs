@@ -156,7 +156,11 @@ impl Table {
         Stream {
             name: self.name.clone(),
             namespace: Some(self.schema.clone()),
-            fields: self.columns.iter().map(|column| Field::new(&column.name, column.data_type)).collect(),
+            fields: self
+                .columns
+                .iter()
+                .map(|column| Field { nuance: column.kind.nuance(), ..Field::new(&column.name, column.data_type) })
+                .collect(),
             fields_are: FieldList::DeclaredWhole,
             key: self.key.iter().flat_map(|key| key.columns.clone()).collect(),
             incremental: true,

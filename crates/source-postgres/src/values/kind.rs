@@ -34,6 +34,10 @@ pub(super) const INT16: Scalar = Scalar::Int { bytes: 2, signed: true };
 pub(super) const INT32: Scalar = Scalar::Int { bytes: 4, signed: true };
 
 impl Kind {
+    pub fn nuance(self) -> Option<chferry_core::Nuance> {
+        (matches!(self.base, Base::Timestamp) && !self.array).then_some(chferry_core::Nuance::Zoneless)
+    }
+
     pub const OTHER: Self = Self { base: Base::Other, array: false };
 
     /// By the C function that writes the type's binary form, which enums and types such as citext share.

@@ -80,12 +80,12 @@ fn an_overwrite_is_published_by_a_clean_end_and_keeps_the_table_before() {
         status("t", "RUNNING").to_string(),
         r#"{"type":"RE"#.into(),
     ];
-    for (ending, generation) in endings.into_iter().zip(2..) {
-        let ended = platform.call_write(&overwrite(generation)).input(lines(&[row("t", 9)]) + &ending).exits(1);
+    for ending in endings {
+        let ended = platform.call_write(&overwrite(2)).input(lines(&[row("t", 9)]) + &ending).exits(1);
         check_trace(&ended, "system_error", "`t` did not finish");
     }
     platform.check_ids("t", [2]);
-    platform.send(&overwrite(6), &[], 0);
+    platform.send(&overwrite(2), &[], 0);
     platform.check("SELECT (SELECT count() FROM t), groupArray(id) FROM t__previous", &["0|[2]"]);
     platform.send(&[ids("t", "append")], &[row("t", 3)], 0);
     platform.check_ids("t", [3]);

@@ -58,7 +58,7 @@ fn rows_go_through_a_tunnel_that_is_reopened_and_dies_with_us() {
     let platform = Platform::new().with("flush_seconds", 0.1).with("protocol", "clickhouse").with("port", native.port);
     let platform = platform.with("tunnel_method", by_key("user", "host.pub"));
     let streams = [stream("t", "append", "id:integer")];
-    let mut running = platform.call_write(&streams).piped().start();
+    let mut running = platform.call_write(&streams).short_lease().piped().start();
     let mut input = running.input();
     for id in 1..=2 {
         input.write_all(lines(&[row("t", id), state("t", id)]).as_bytes()).unwrap();

@@ -140,3 +140,15 @@ fn following_outlasts_a_time_without_any_index() {
     running.end_with(libc::SIGTERM).exited(0);
     rig.site.check_ids("logs", 0..6);
 }
+
+#[test]
+fn in_airbytes_layout_several_values_are_json_text_and_the_latest_write_wins() {
+    let rig = Rig::new();
+    rig.cluster.create("docs", 1, json!({"tag": "keyword", "n": "long"}));
+    rig.cluster.put("docs", [(1, json!({"tag": "a", "n": [1]})), (2, json!({"tag": "old"}))]);
+    rig.sync("--layout airbyte --mode dedup", 0);
+    rig.cluster.put("docs", [(2, json!({"tag": ["b", "c"], "n": [2, 3]}))]);
+    rig.sync("", 3);
+    let rows = "SELECT tag, n, JSONExtractRaw(_airbyte_meta, 'rescued', 'n') FROM docs FINAL ORDER BY _id";
+    rig.site.check(rows, &["a|1|", r#"["b","c"]|NULL|[2,3]"#]);
+}

@@ -30,3 +30,20 @@ fn a_table_and_its_changes_land_as_airbyte_has_them() {
     pair.sync("", 0);
     pair.check("SELECT count() FROM t", &["0"]);
 }
+
+#[test]
+fn propel_has_a_time_without_a_zone_as_text_and_a_new_column_only_in_the_payload() {
+    let pair = Pair::new(
+        "CREATE TABLE t (id int PRIMARY KEY, at timestamp, ssn text); INSERT INTO t VALUES (1, '2024-05-06 07:08:09.5', 'secret')",
+    );
+    pair.sync("--layout propel --mode append --exclude ssn", 0);
+    pair.source
+        .sql("ALTER TABLE t ADD later int; ALTER TABLE t RENAME ssn TO tax; UPDATE t SET later = 7; DELETE FROM t");
+    pair.sync("", 0);
+    pair.check(
+        "SELECT id, at, JSONExtractString(_propel_payload, 'later'), _ab_cdc_deleted_at IS NULL FROM public_t ORDER BY _airbyte_raw_id",
+        &["1|2024-05-06 07:08:09.5||1", "1|2024-05-06 07:08:09.5|7|1", "1|NULL||0"],
+    );
+    pair.check("SELECT count() FROM system.columns WHERE database = currentDatabase() AND name = 'later'", &["0"]);
+    pair.check_nowhere("secret");
+}
