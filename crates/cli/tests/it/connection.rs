@@ -23,7 +23,10 @@ fn a_password_with_punctuation_works_and_is_never_shown() {
 
 #[test]
 fn a_wrong_password_stops_at_the_first_request_and_is_never_shown() {
-    let mut feed = Feed::at(Site::new().proxied(), Via::File).with(&numbered(0..3));
+    // On the native port, a wrong password aborts the embedded engine. `transports` has that case, on one of its own.
+    let mut site = Site::new();
+    site.is_native = false;
+    let mut feed = Feed::at(site.proxied(), Via::File).with(&numbered(0..3));
     feed.sync("", 0);
     feed.replace(&numbered(3..6));
     for options in ["--verbose", "--mode append --follow --replace"] {
