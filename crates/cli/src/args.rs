@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::commands::{airbyte, apply, check, completions, discover, drop, local, query, serve, status, sync};
+use crate::commands::{airbyte, apply, check, completions, discover, drop, local, query, serve, status, sync, verify};
 use crate::destination::LinkArgs;
 use crate::terminal::Verbosity;
 
@@ -18,7 +18,7 @@ Exit status:
   0  done
   1  failed; safe to run again
   2  wrong call
-  3  finished, but look: values were rescued, records were rejected, or a sync is stale";
+  3  finished, but look: values were rescued, records were rejected, rows differ, or a sync is stale";
 
 #[derive(Parser)]
 #[command(name = "chferry", version, about, after_help = AFTER_HELP, max_term_width = 120)]
@@ -40,6 +40,9 @@ pub enum Command {
     /// Try the source, rehearse a sync at the destination, and say what to fix
     #[command(after_help = check::AFTER_HELP)]
     Check(check::Check),
+    /// Compare a source with its tables, row by row; with --repair, mend them
+    #[command(after_help = verify::AFTER_HELP)]
+    Verify(Box<verify::Verify>),
     /// Show each sync's last success and position
     #[command(after_help = status::AFTER_HELP)]
     Status(status::Status),
@@ -100,6 +103,7 @@ impl Command {
             Self::Sync(command) => command.output.json,
             Self::Discover(command) => command.output.json,
             Self::Check(command) => command.output.json,
+            Self::Verify(command) => command.output.json,
             Self::Status(command) => command.output.json,
             Self::Drop(command) => command.output.json,
             Self::Apply(command) => command.output.json,
@@ -140,6 +144,7 @@ mod tests {
             include_str!("../../../docs/postgres.md"),
             include_str!("../../../docs/server.md"),
             include_str!("../../../docs/apply.md"),
+            include_str!("../../../docs/verify.md"),
         ]
         .concat();
         let cli = Cli::command();

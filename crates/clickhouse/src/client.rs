@@ -63,6 +63,9 @@ const COPY_SETTINGS: Settings = &[
 ];
 /// A replica that is down carries the statement out when it is back.
 const ON_CLUSTER: Settings = &[("distributed_ddl_output_mode", "none_only_active")];
+/// For a statement on thousands of columns.
+const LONG_STATEMENT: Settings =
+    &[("max_query_size", "16777216"), ("max_ast_elements", "0"), ("max_expanded_ast_elements", "0")];
 const DROP_SETTINGS: Settings = &[("max_table_size_to_drop", "0")];
 const PINNED: [Settings; 8] = [
     INSERT_SETTINGS,
@@ -209,7 +212,12 @@ impl Client {
 
     /// Runs a user's statement in the URL's database, and copies its output as it comes. The outer error is `out`'s.
     pub fn stream(&self, sql: &str, format: &str, out: &mut dyn Write) -> std::io::Result<Result<(), ServerError>> {
-        self.0.transport.stream(sql, format, out)
+        self.0.transport.stream(sql, None, format, out)
+    }
+
+    /// As [`Self::select_row_binary`], for a reply that may be too large for memory. The outer error is `out`'s.
+    pub fn scan(&self, sql: &str, out: &mut dyn Write) -> std::io::Result<Result<(), ServerError>> {
+        self.0.transport.stream(sql, Some(&self.0.known(sql, &[SELECT_SETTINGS])), "RowBinary", out)
     }
 
     /// Runs a query with the caller's settings, and none of ours.
@@ -232,6 +240,13 @@ impl Inner {
         self.exchange(sql, &[SELECT_SETTINGS], "", query_id, Payload::Rows(format), Some(5 * BRIEF))
     }
 
+    fn known<'a>(&self, sql: &str, settings: &[Settings]) -> Vec<(&'a str, &'a str)> {
+        let mut all = settings.concat();
+        all.retain(|(setting, _)| self.server.settings.iter().any(|known| known == setting));
+        all.extend(LONG_STATEMENT.iter().filter(|_| sql.len() > 100_000));
+        all
+    }
+
     fn exchange(
         &self,
         sql: &str,
@@ -241,8 +256,7 @@ impl Inner {
         payload: Payload<'_>,
         timeout: Option<Duration>,
     ) -> Result<Vec<u8>, ServerError> {
-        let mut all = settings.concat();
-        all.retain(|(setting, _)| self.server.settings.iter().any(|known| known == setting));
+        let mut all = self.known(sql, settings);
         all.extend((!token.is_empty()).then_some(("insert_deduplication_token", token)));
         self.transport.exchange(Request { sql, settings: &all, query_id, timeout }, payload)
     }

@@ -133,9 +133,16 @@ impl Transport for Http {
         Ok(reply)
     }
 
-    fn stream(&self, sql: &str, format: &str, out: &mut dyn Write) -> io::Result<Result<(), ServerError>> {
-        let mut parameters = vec![("default_format", format)];
-        parameters.extend(self.database.as_deref().map(|database| ("database", database)));
+    fn stream(
+        &self,
+        sql: &str,
+        settings: Option<&[(&str, &str)]>,
+        format: &str,
+        out: &mut dyn Write,
+    ) -> io::Result<Result<(), ServerError>> {
+        let mut parameters = [settings.unwrap_or_default(), &[("default_format", format)]].concat();
+        parameters
+            .extend(self.database.as_deref().filter(|_| settings.is_none()).map(|database| ("database", database)));
         let mut response =
             match self.send(Post { sql, parameters: &parameters, data: None, timeout: None, compressed: false }) {
                 Ok(response) => response,

@@ -77,9 +77,18 @@ impl Transport for Replicas {
         self.on_current(|transport| transport.exchange(request, payload))
     }
 
-    fn stream(&self, sql: &str, format: &str, out: &mut dyn Write) -> io::Result<Result<(), ServerError>> {
+    fn stream(
+        &self,
+        sql: &str,
+        settings: Option<&[(&str, &str)]>,
+        format: &str,
+        out: &mut dyn Write,
+    ) -> io::Result<Result<(), ServerError>> {
         let streamed = self.on_current(|transport| {
-            transport.stream(sql, format, out).map(|ended| ended.map(Ok)).unwrap_or_else(|unwritten| Ok(Err(unwritten)))
+            transport
+                .stream(sql, settings, format, out)
+                .map(|ended| ended.map(Ok))
+                .unwrap_or_else(|unwritten| Ok(Err(unwritten)))
         });
         streamed.map_or_else(|error| Ok(Err(error)), |written| written.map(Ok))
     }

@@ -15,8 +15,15 @@ pub(crate) trait Transport: Send + Sync {
     /// Gives the whole reply, once the statement has ended well.
     fn exchange(&self, request: Request<'_>, payload: Payload<'_>) -> Result<Vec<u8>, ServerError>;
 
-    /// Runs a user's statement in the URL's database, and copies its output as it comes. The outer error is `out`'s.
-    fn stream(&self, sql: &str, format: &str, out: &mut dyn Write) -> io::Result<Result<(), ServerError>>;
+    /// Copies a statement's output as it comes. The outer error is `out`'s. Without `settings` it is a user's, and runs
+    /// in the URL's database.
+    fn stream(
+        &self,
+        sql: &str,
+        settings: Option<&[(&str, &str)]>,
+        format: &str,
+        out: &mut dyn Write,
+    ) -> io::Result<Result<(), ServerError>>;
 
     fn read(&self, reading: &Reading<'_>) -> Result<Answer, ServerError>;
 }

@@ -27,7 +27,7 @@ pub use context::{Context, Report, Reporter, Stop, StopOnDrop};
 pub use error::{Error, ErrorKind, Explain, Result, contain};
 pub use evidence::Evidence;
 pub use palette::Palette;
-pub use rows::{ColumnKind, Converter, Converts, FieldId, Nest, Record, Rows, Settled, Strand};
+pub use rows::{ColumnKind, Converter, Converts, FieldId, Nest, Record, Rows, Settled, Strand, Testimony};
 pub use schema::{Field, Nuance, Role, Schema};
 pub use shape::{Objects, Shape, ShapeRules};
 pub use types::{DataType, Scalar};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::value::TimeRange;
-use crate::{DataType, Evidence, Field, Palette, Result, Scalar, Schema, limits};
+use crate::{DataType, Evidence, Field, Palette, Result, Scalar, Schema, Testimony, limits};
 
 /// Shared by the pipeline, which sets it up, and by the [`Rows`](crate::Rows) that decode into it on any thread.
 #[derive(Debug)]
@@ -27,6 +27,8 @@ pub struct ShapeRules {
     pub keeps_records: bool,
     /// A field that the schema lacks is passed over. It is still in the kept record.
     pub is_closed: bool,
+    /// The first values of each column are kept for [`Shape::take_testimony`].
+    pub witnesses: bool,
 }
 
 impl ShapeRules {
@@ -61,6 +63,7 @@ struct State {
     evidence: Vec<Evidence>,
     has_values: Vec<bool>,
     spelling_lost: bool,
+    testimony: Vec<Testimony>,
 }
 
 /// What one decoding learned about one field.
@@ -77,7 +80,14 @@ impl Shape {
         let has_values =
             fields.iter().map(|field| field.evidence.is_seen() && field.data_type.holds_values()).collect();
         let schema = Arc::new(Schema { fields });
-        Arc::new(Self(Mutex::new(State { schema, rules, evidence, has_values, spelling_lost: false })))
+        Arc::new(Self(Mutex::new(State {
+            schema,
+            rules,
+            evidence,
+            has_values,
+            spelling_lost: false,
+            testimony: Vec::new(),
+        })))
     }
 
     /// A shape that learns everything from the records, as discovery does.
@@ -154,6 +164,21 @@ impl Shape {
         let mut state = self.0.lock();
         state.rules.is_closed = true;
         state.schema = Arc::new(Schema::clone(&state.schema));
+    }
+
+    /// No more is kept from now on.
+    pub fn take_testimony(&self) -> Vec<Testimony> {
+        let mut state = self.0.lock();
+        state.rules.witnesses = false;
+        state.schema = Arc::new(Schema::clone(&state.schema));
+        std::mem::take(&mut state.testimony)
+    }
+
+    /// Many files, each with its own decoder, must not make it grow without end.
+    pub(crate) fn hear(&self, testimony: impl Iterator<Item = Testimony>) {
+        let mut state = self.0.lock();
+        let room = (64 * state.schema.fields.len()).saturating_sub(state.testimony.len());
+        state.testimony.extend(testimony.enumerate().filter(|(index, _)| *index < room).map(|(_, it)| it));
     }
 
     pub(crate) fn snapshot(&self) -> (Arc<Schema>, ShapeRules) {

@@ -63,6 +63,16 @@ pub trait Source: Send {
         false
     }
 
+    /// Where the source's log ends now, if nobody else can read it while a sync does. Any other source says `None`.
+    fn end_of_exclusive_log(&mut self, _context: &Context) -> Result<Option<Value>> {
+        Ok(None)
+    }
+
+    /// Whether a sync at this shared position has every change up to such an end.
+    fn has_reached(&self, _position: &Value, _end: &Value) -> bool {
+        true
+    }
+
     /// Called in place of `read` when a sync refuses the streams that were discovered, so that what earlier runs hold
     /// at the source does it no harm meanwhile.
     fn stand_down(&mut self, _context: &Context) -> Result<()> {

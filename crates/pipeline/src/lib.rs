@@ -24,6 +24,7 @@ mod status;
 mod summary;
 mod sync;
 mod table;
+mod verify;
 pub mod views;
 
 pub use check::{Findings, Problem, check};
@@ -39,3 +40,4 @@ pub use spec::{Choices, Mode, Order, SyncId, SyncSpec, parse_memory};
 pub use status::{StreamStatus, SyncStatus, UNLISTED_PREFIX, status};
 pub use summary::{StreamSummary, Summary};
 pub use sync::sync;
+pub use verify::{Difference, DifferenceKind, StreamVerdict, Verdict, VerifySpec, verify};

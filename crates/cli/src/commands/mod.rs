@@ -12,6 +12,7 @@ pub mod serve;
 pub mod status;
 mod summary;
 pub mod sync;
+pub mod verify;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -43,6 +44,7 @@ pub fn run(Cli { command, global }: Cli, terminal: &Arc<Terminal>) -> Result<Exi
         Command::Sync(command) => command.run(&call),
         Command::Discover(command) => command.run(&call),
         Command::Check(command) => command.run(&call),
+        Command::Verify(command) => command.run(&call),
         Command::Status(command) => command.run(&call),
         Command::Drop(command) => command.run(&call),
         Command::Query(command) => command.run(&call),

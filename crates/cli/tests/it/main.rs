@@ -35,4 +35,5 @@ mod support;
 mod tokens;
 mod transports;
 mod types;
+mod verify;
 mod wrong_calls;

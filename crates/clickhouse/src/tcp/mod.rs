@@ -119,13 +119,21 @@ impl Transport for Tcp {
         Ok(reply)
     }
 
-    fn stream(&self, sql: &str, format: &str, out: &mut dyn Write) -> io::Result<Result<(), ServerError>> {
+    fn stream(
+        &self,
+        sql: &str,
+        settings: Option<&[(&str, &str)]>,
+        format: &str,
+        out: &mut dyn Write,
+    ) -> io::Result<Result<(), ServerError>> {
         let mut written = Ok(());
         let mut run = || {
             let statement = Statement::new(sql, format)?;
             // Not from the pool: the database is chosen at login, and a SET would outlast the statement.
-            let mut connection = self.open(self.address.database.as_deref().unwrap_or_default(), None)?;
-            connection.send_query(&Query { sql: &statement.sql, id: "", settings: &[] }, None)?;
+            let database = self.address.database.as_deref().filter(|_| settings.is_none());
+            let mut connection = self.open(database.unwrap_or_default(), None)?;
+            connection
+                .send_query(&Query { sql: &statement.sql, id: "", settings: settings.unwrap_or_default() }, None)?;
             while written.is_ok() {
                 match connection.next_reply()? {
                     Reply::Block(block) => written = statement.write(&block, out),

@@ -161,7 +161,10 @@ pub(super) fn write_value(slot: &mut Slot, scanner: &mut Scanner<'_>, scratch: &
             slot.write_text(text)
         }
         _ => match scanner.number() {
-            Some(number) => slot.write_number(&number),
+            Some(number) => {
+                let fits = slot.write_number(&number);
+                slot.witnessed(number.text(), fits)
+            }
             None => slot.write_word(scanner.word()?),
         },
     };

@@ -8,6 +8,7 @@ mod nested;
 mod rejects;
 mod slot;
 mod typed;
+mod witness;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -22,6 +23,7 @@ pub use dialect::{Converter, Converts};
 pub use nested::{ColumnKind, Nest, Strand};
 pub use rejects::Record;
 use slot::Slot;
+pub use witness::Testimony;
 
 /// Sparse records can take far more room as columns than as text, so a batch ends at this many bytes of blanks.
 const FULL_BYTES: usize = 8 << 20;
@@ -297,6 +299,9 @@ impl Rows {
         });
         if !self.shape.settle(&self.schema, findings)? {
             return Ok(Settled::Again);
+        }
+        if self.rules.witnesses {
+            self.shape.hear(self.slots.iter_mut().flat_map(|slot| slot.witness.heard.drain(..)));
         }
         // Copies are exactly as large as their data, while our buffers stay warm for the next batch.
         let rows = self.rows;

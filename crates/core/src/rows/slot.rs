@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::nested::Filler;
+use super::witness::{WITNESSES, Witness};
 use super::{Converter, Converts};
 use crate::json::{fits_json_type, write_quoted};
 use crate::value::{Domain, Moment, Number, TimeRange, parse_bool, parse_non_finite, parse_uuid};
@@ -30,6 +31,7 @@ pub(super) struct Slot {
     trial: Option<Filler>,
     pub default: Option<Arc<str>>,
     pub converter: Option<Converter>,
+    pub witness: Witness,
     /// The plain decoder cannot be trusted with even a scalar.
     pub needs_dialect: bool,
     /// The name as JSON usually writes it, with its quotes and colon.
@@ -63,6 +65,11 @@ impl Slot {
             trial: field.domain.as_ref().and_then(Domain::nest).map(|nest| Filler::new(nest, rules.time_range)),
             default: field.default.clone(),
             converter: None,
+            witness: Witness::wanting(if rules.witnesses && field.data_type.scalar.width().is_some() {
+                WITNESSES
+            } else {
+                0
+            }),
             needs_dialect: rules.implicit_arrays && field.data_type.array,
             json_key,
             successor: index + 1,
@@ -101,7 +108,10 @@ impl Slot {
                 write_string(&mut self.column.data, text);
                 true
             }
-            _ => self.write_parsed(text),
+            _ => {
+                let fits = self.write_parsed(text);
+                self.witnessed(text, fits)
+            }
         }
     }
 

@@ -11,7 +11,11 @@ impl Rows {
     #[inline(always)]
     pub fn push_exact(&mut self, field: FieldId, scalar: Scalar, value: &[u8]) -> bool {
         let data_type = self.data_type(field);
-        let fits = data_type.scalar == scalar && !data_type.array && self.slots[field.0].domain.is_none();
+        let slot = &mut self.slots[field.0];
+        let fits = data_type.scalar == scalar && !data_type.array && slot.domain.is_none();
+        if slot.witness.wanted > 0 && fits && slot.asks_for_text(Some(value)) {
+            return false;
+        }
         if fits && let Some(slot) = self.open_cell(field.0) {
             slot.note_unread_values();
             if scalar == Scalar::String {
@@ -42,6 +46,12 @@ impl Rows {
     #[inline(always)]
     pub fn push_moment(&mut self, field: FieldId, moment: Moment) -> bool {
         let Some(slot) = self.open_cell(field.0) else { return true };
+        if slot.witness.wanted > 0 {
+            let ticks = moment.ticks(slot.scalar(), slot.time_range).map(i64::to_le_bytes);
+            if slot.asks_for_text(ticks.as_ref().map(|ticks| &ticks[..])) {
+                return false;
+            }
+        }
         let fits = !slot.column.data_type.array && slot.write_moment(moment);
         if fits {
             slot.column.mark_present();

@@ -46,6 +46,15 @@ impl Domain {
         written.is_some()
     }
 
+    /// What a column stores for `text`, which was checked as it arrived: one that does not fit is a blank.
+    pub fn stored<'a>(&self, text: &[u8], scratch: &'a mut Vec<u8>) -> &'a [u8] {
+        scratch.clear();
+        if !self.write(text, scratch) {
+            self.write_default(scratch);
+        }
+        scratch
+    }
+
     /// Adds the type's default. An enum's is its lowest number, since zero may be none of its values.
     pub fn write_default(&self, out: &mut Vec<u8>) {
         match self {

@@ -10,7 +10,7 @@ use chferry_core::{Context, DataType, Error, Explain, Field, Report, Result, Sca
 use super::rights::keeps_previous_table;
 use super::scratch;
 use crate::cluster;
-use crate::deliver::{Waybill, now_ms, ship};
+use crate::deliver::{Waybill, ship};
 use crate::recover::fence;
 use crate::state::{BatchId, Writer};
 use crate::table::{self, Arrangement, BATCH, Mark, Permits, conform, staging};
@@ -137,23 +137,7 @@ impl<'a> Rehearsal<'a> {
         block.add_constant(KEY, "Int64", &i64::from(batch.number).to_le_bytes());
         let batch_type = table::system_column(BATCH).type_name;
         block.add_constant(BATCH, &batch_type, &batch.value(self.writer.sync_id).to_le_bytes());
-        let (columns, size) = (block.columns().to_vec(), block.size());
-        let (route, block) = cluster::route(&self.writer.server, table, &self.definition, block, 0)?;
-        let waybill = Waybill {
-            table: table.clone(),
-            batch,
-            columns,
-            rows: 1,
-            size,
-            route,
-            partitioned: false,
-            null_is_default: false,
-            queued: false,
-            repeatable: false,
-            in_order: false,
-            parts_before: None,
-            sealed_at: now_ms(),
-        };
+        let (waybill, block) = Waybill::routed(&self.writer.server, table, &self.definition, block, batch)?;
         let bytes = |share: usize| Ok(Box::new(block[share].reader()) as Box<dyn Read>);
         for _ in 0..2 {
             ship(self.writer, &waybill, &bytes, false).map_err(|undelivered| undelivered.error)?;

@@ -89,16 +89,8 @@ fn hashes(block: &Block, key: &[(String, ColumnType)]) -> Vec<u64> {
         });
         let default = vec![0; data_type.scalar.width().unwrap_or(0)];
         for (hash, value) in hashes.iter_mut().zip(pieces.iter().flat_map(Column::values)) {
-            let bytes = match domain {
-                None => value.unwrap_or(&default),
-                Some(domain) => {
-                    stored.clear();
-                    if !value.is_some_and(|text| domain.write(text, &mut stored)) {
-                        domain.write_default(&mut stored);
-                    }
-                    &stored
-                }
-            };
+            let value = value.unwrap_or(&default);
+            let bytes = domain.as_ref().map_or(value, |domain| domain.stored(value, &mut stored));
             *hash = hash.rotate_left(1) ^ xxh3_64(bytes);
         }
     }

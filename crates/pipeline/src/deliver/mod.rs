@@ -7,9 +7,11 @@ mod ship;
 
 use serde::{Deserialize, Serialize};
 
-use chferry_clickhouse::{TableInfo, TableName};
+use chferry_clickhouse::{Block, TableDefinition, TableInfo, TableName};
+use chferry_core::Result;
 
-use crate::cluster::Route;
+use crate::cluster::{Route, route};
+use crate::server::Server;
 use crate::state::{BatchId, Writer};
 pub(crate) use courier::{Courier, Delivery};
 pub(crate) use outbox::{Commit, Outbox};
@@ -45,6 +47,34 @@ pub(crate) struct Waybill {
 }
 
 impl Waybill {
+    /// For a block that is sent at once and counted when in doubt. Gives the block's shares too.
+    pub fn routed(
+        server: &Server,
+        table: &TableName,
+        definition: &TableDefinition,
+        block: Block,
+        batch: BatchId,
+    ) -> Result<(Self, Vec<Block>)> {
+        let (columns, rows) = (block.columns().to_vec(), block.rows() as u64);
+        let (route, shares) = route(server, table, definition, block, batch.number)?;
+        let waybill = Self {
+            table: table.clone(),
+            batch,
+            columns,
+            rows,
+            size: shares.iter().map(Block::size).sum(),
+            partitioned: definition.is_partitioned(),
+            null_is_default: false,
+            queued: false,
+            repeatable: false,
+            in_order: false,
+            parts_before: None,
+            sealed_at: now_ms(),
+            route,
+        };
+        Ok((waybill, shares))
+    }
+
     /// Whether `table` is still the one that the block was made for, and whole.
     pub fn fits(&self, table: &TableInfo) -> bool {
         let local = table.spread.as_ref().filter(|spread| spread.missing_on.is_none()).map(|spread| &spread.local);
@@ -60,7 +90,7 @@ pub(crate) struct Removal {
 }
 
 impl Removal {
-    pub fn apply(&self, writer: &Writer) -> chferry_core::Result<()> {
+    pub fn apply(&self, writer: &Writer) -> Result<()> {
         writer.server.delete_where(&self.table, &self.condition).map(drop)
     }
 }

@@ -1,9 +1,8 @@
 //! Batches into one Native block, with the system columns that the table has.
 
 use chferry_clickhouse::{Block, ColumnType, Piece, TableDefinition, nullable_type_name};
-use chferry_core::{Batch, Change, Changes, Column, DataType, Operation, Reject, Role, Scalar};
+use chferry_core::{Batch, Change, Column, DataType, Operation, Reject, Role, Scalar};
 
-use super::cursor;
 use super::fillings::{Stamp, add_fillings};
 use super::lane::Lane;
 use crate::deliver::now_ms;
@@ -16,15 +15,44 @@ use crate::table::{
 pub(super) fn rows_block(
     table: &TableDefinition,
     lane: &mut Lane,
-    mut batches: Vec<Batch>,
+    batches: Vec<Batch>,
     batch: u128,
     stamp: Stamp,
 ) -> Block {
     let mut block = Block::new(batches.iter().map(|batch| batch.rows).sum());
     if has_system_column(table, VERSION) && has_system_column(table, DELETED) {
-        let changes = changes_of(lane, &batches);
-        add_changes(&mut block, table, lane, &changes);
+        let is_snapshot = lane.is_snapshot();
+        let changes = lane.ranker.changes_of(&batches, is_snapshot);
+        add_changes(&mut block, table, &changes, versions(lane, &changes));
     }
+    with_values(block, table, &lane.label, batches, batch, stamp)
+}
+
+/// As [`rows_block`], for rows whose versions are settled.
+pub(crate) fn repair_block(
+    table: &TableDefinition,
+    stream: &str,
+    batches: Vec<Batch>,
+    versions: &[[u8; 32]],
+    batch: u128,
+    stamp: Stamp,
+) -> Block {
+    let mut block = Block::new(versions.len());
+    if has_system_column(table, VERSION) && has_system_column(table, DELETED) {
+        let read = Change { operation: Operation::Read, time_ms: now_ms(), position: 0, order: None };
+        add_changes(&mut block, table, &vec![read; versions.len()], versions.iter().copied());
+    }
+    with_values(block, table, stream, batches, batch, stamp)
+}
+
+fn with_values(
+    mut block: Block,
+    table: &TableDefinition,
+    stream: &str,
+    mut batches: Vec<Batch>,
+    batch: u128,
+    stamp: Stamp,
+) -> Block {
     add_fillings(&mut block, table, &mut batches, stamp);
     // Fields are only added, so the longest schema has them all.
     let schema = batches
@@ -45,7 +73,7 @@ pub(super) fn rows_block(
     if let Some(pieces) = take_pieces(&mut batches, |batch| batch.rescued.take()) {
         add_system(&mut block, RESCUED, pieces);
     }
-    add_origin(&mut block, table, &lane.label, batch);
+    add_origin(&mut block, table, stream, batch);
     // Records without a single value still count as rows, and a block needs some column to hold them.
     if let Some(column) =
         table::fields_of(table).map(|(_, column)| column).next().filter(|_| block.columns().is_empty())
@@ -92,25 +120,34 @@ pub(super) fn truncates_block(table: &TableDefinition, lane: &mut Lane, truncate
     let mut block = Block::new(truncates.len());
     let ordered: Vec<_> =
         truncates.iter().map(|change| Change { order: change.order.or(Some(0)), ..*change }).collect();
-    add_changes(&mut block, table, lane, &ordered);
+    add_changes(&mut block, table, &ordered, versions(lane, &ordered));
     add_origin(&mut block, table, &lane.label, batch);
     block
 }
 
-/// The columns that say which change a row is. Where the source gives no order, that of arrival counts.
-fn add_changes(block: &mut Block, table: &TableDefinition, lane: &mut Lane, changes: &[Change]) {
-    fn add<const N: usize>(block: &mut Block, column: &str, values: impl Iterator<Item = [u8; N]>) {
-        let data_type = ColumnType::parse(&system_column(column).type_name).expect("our own type").data_type;
-        add_system(block, column, [Piece::Values(Column::collect(data_type, values))]);
-    }
-    let version = |change: &Change| {
+/// Where the source gives no order, that of arrival counts.
+fn versions(lane: &mut Lane, changes: &[Change]) -> impl Iterator<Item = [u8; 32]> {
+    changes.iter().map(|change| {
         let order = change.order.unwrap_or_else(|| {
             lane.arrival += 1;
             lane.arrival
         });
         table::version(lane.record.generation, change.position, order)
-    };
-    add(block, VERSION, changes.iter().map(version));
+    })
+}
+
+/// The columns that say which change a row is.
+fn add_changes(
+    block: &mut Block,
+    table: &TableDefinition,
+    changes: &[Change],
+    versions: impl Iterator<Item = [u8; 32]>,
+) {
+    fn add<const N: usize>(block: &mut Block, column: &str, values: impl Iterator<Item = [u8; N]>) {
+        let data_type = ColumnType::parse(&system_column(column).type_name).expect("our own type").data_type;
+        add_system(block, column, [Piece::Values(Column::collect(data_type, values))]);
+    }
+    add(block, VERSION, versions);
     add(
         block,
         DELETED,
@@ -120,39 +157,4 @@ fn add_changes(block: &mut Block, table: &TableDefinition, lane: &mut Lane, chan
         add(block, OP, changes.iter().map(|change| [change.operation as u8]));
         add(block, SOURCE_TIME, changes.iter().map(|change| change.time_ms.to_le_bytes()));
     }
-}
-
-/// Each row's change: as the source describes it, or else as its cursor suggests.
-fn changes_of(lane: &mut Lane, batches: &[Batch]) -> Vec<Change> {
-    let mut changes = Vec::with_capacity(batches.iter().map(|batch| batch.rows).sum());
-    let (written, now) = (if lane.is_snapshot() { Operation::Read } else { Operation::Update }, now_ms());
-    for batch in batches {
-        if batch.changes != Changes::Unknown {
-            changes.extend((0..batch.rows).filter_map(|row| batch.changes.of_row(row)));
-            continue;
-        }
-        let cursor =
-            lane.stream.cursor.as_deref().and_then(|field| batch.columns[batch.schema.position(field)?].as_ref());
-        let cursor = cursor.filter(|column| !column.data_type().array);
-        let scalar = cursor.map_or(Scalar::Unknown, |column| column.data_type().scalar);
-        let mut cursors = cursor.into_iter().flat_map(Column::values);
-        let mut rescued = batch.rescued.iter().flat_map(Column::values);
-        let mut deletes = batch.deleted.iter().peekable();
-        for row in 0..batch.rows {
-            let is_deleted = deletes.next_if_eq(&&row).is_some();
-            let is_rescued = rescued.next().flatten().is_some_and(|json| !json.is_empty());
-            let own = cursors.next().flatten().map(|value| cursor::position(scalar, value));
-            // A delete may lack its cursor, and a cursor may have been rescued: such a row is as late as any so far.
-            let position = own.unwrap_or(if is_deleted || is_rescued { lane.top_cursor } else { 0 });
-            lane.top_cursor = lane.top_cursor.max(position);
-            let time_ms = own.filter(|_| scalar.is_time()).map_or(now, cursor::milliseconds);
-            changes.push(Change {
-                operation: if is_deleted { Operation::Delete } else { written },
-                time_ms,
-                position,
-                order: None,
-            });
-        }
-    }
-    changes
 }

@@ -2,10 +2,59 @@
 //!
 //! Numbers and times are counted in billionths whatever their type, so the order holds when a column widens.
 
-use chferry_core::Scalar;
 use chferry_core::value::{Moment, Number};
+use chferry_core::{Batch, Change, Changes, Column, Operation, Scalar};
+
+use crate::deliver::now_ms;
 
 const BILLION: i128 = 1_000_000_000;
+
+/// Orders a stream's rows.
+pub(crate) struct Ranker {
+    cursor: Option<String>,
+    /// The highest position so far.
+    pub top: u128,
+}
+
+impl Ranker {
+    pub fn new(cursor: Option<&str>, top: u128) -> Self {
+        Self { cursor: cursor.map(Into::into), top }
+    }
+
+    /// Each row's change: as the source describes it, or else as its cursor suggests.
+    pub fn changes_of(&mut self, batches: &[Batch], is_snapshot: bool) -> Vec<Change> {
+        let mut changes = Vec::with_capacity(batches.iter().map(|batch| batch.rows).sum());
+        let (written, now) = (if is_snapshot { Operation::Read } else { Operation::Update }, now_ms());
+        for batch in batches {
+            if batch.changes != Changes::Unknown {
+                changes.extend((0..batch.rows).filter_map(|row| batch.changes.of_row(row)));
+                continue;
+            }
+            let cursor = self.cursor.as_deref().and_then(|field| batch.columns[batch.schema.position(field)?].as_ref());
+            let cursor = cursor.filter(|column| !column.data_type().array);
+            let scalar = cursor.map_or(Scalar::Unknown, |column| column.data_type().scalar);
+            let mut cursors = cursor.into_iter().flat_map(Column::values);
+            let mut rescued = batch.rescued.iter().flat_map(Column::values);
+            let mut deletes = batch.deleted.iter().peekable();
+            for row in 0..batch.rows {
+                let is_deleted = deletes.next_if_eq(&&row).is_some();
+                let is_rescued = rescued.next().flatten().is_some_and(|json| !json.is_empty());
+                let own = cursors.next().flatten().map(|value| position(scalar, value));
+                // A delete may lack its cursor, and a cursor may have been rescued: such a row is as late as any so far.
+                let place = own.unwrap_or(if is_deleted || is_rescued { self.top } else { 0 });
+                self.top = self.top.max(place);
+                let time_ms = own.filter(|_| scalar.is_time()).map_or(now, milliseconds);
+                changes.push(Change {
+                    operation: if is_deleted { Operation::Delete } else { written },
+                    time_ms,
+                    position: place,
+                    order: None,
+                });
+            }
+        }
+        changes
+    }
+}
 
 /// `value` is laid out as in a column of `scalar`. Zero is left for null.
 pub(super) fn position(scalar: Scalar, value: &[u8]) -> u128 {
@@ -35,7 +84,7 @@ pub(super) fn position(scalar: Scalar, value: &[u8]) -> u128 {
 }
 
 /// The time whose position this is.
-pub(super) fn milliseconds(position: u128) -> i64 {
+fn milliseconds(position: u128) -> i64 {
     ((position ^ 1 << 127) as i128).div_euclid(1_000_000) as i64
 }
 

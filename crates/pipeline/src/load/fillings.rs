@@ -15,7 +15,7 @@ const TEXT: DataType = DataType::not_null(Scalar::String);
 
 /// The run that rows belong to, as Airbyte counts.
 #[derive(Clone, Copy)]
-pub(super) struct Stamp {
+pub(crate) struct Stamp {
     pub job: u64,
     pub generation: u32,
 }

@@ -5,6 +5,7 @@ use serde_json::Value;
 use chferry_core::source::{Extent, Stream};
 use chferry_core::{Batch, Change, Operation};
 
+use super::Ranker;
 use crate::deliver::now_ms;
 use crate::plan::LanePlan;
 use crate::state::{BatchId, Pass, StreamRecord};
@@ -36,7 +37,7 @@ pub(super) struct Lane {
     pub held: Vec<BatchId>,
     pub last_sealed: BatchId,
     pub arrival: u64,
-    pub top_cursor: u128,
+    pub ranker: Ranker,
     /// Sealed since the last commit.
     uncommitted: Counts,
     /// Committed by this run, and by the interrupted ones whose pass it goes on with.
@@ -57,6 +58,7 @@ impl Lane {
             record.pass.as_ref().map(|pass| Counts { rows: pass.rows, rescued: pass.rescued, rejected: pass.rejected });
         Self {
             label: stream.label(),
+            ranker: Ranker::new(stream.cursor.as_deref(), record.top_cursor),
             stream,
             extent,
             target,
@@ -73,7 +75,6 @@ impl Lane {
             held: Vec::new(),
             last_sealed: record.through,
             arrival: record.arrival,
-            top_cursor: record.top_cursor,
             uncommitted: Counts::default(),
             counts: counts.unwrap_or_default(),
             record,
@@ -199,7 +200,7 @@ impl Lane {
             (pass.rows, pass.rescued, pass.rejected) = (self.counts.rows, self.counts.rescued, self.counts.rejected);
         }
         (self.record.through, self.record.arrival, self.record.top_cursor) =
-            (self.last_sealed, self.arrival, self.top_cursor);
+            (self.last_sealed, self.arrival, self.ranker.top);
         self.marked = false;
         sealed
     }

@@ -5,6 +5,7 @@ mod cursor;
 mod fillings;
 mod lane;
 mod loader;
+mod pace;
 mod ranking;
 mod rewrite;
 mod seal;
@@ -13,16 +14,20 @@ mod target;
 mod unchanged;
 
 use std::num::NonZeroUsize;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use chferry_core::source::{Checkpoint, Output, ReadPlan, Source, Stream};
-use chferry_core::{Batch, Change, Context, Report, Result, Stop};
+use chferry_core::source::{Checkpoint, Output, ReadPlan, Source, Stream, StreamPlan};
+use chferry_core::{Batch, Change, Context, Result, Stop};
 
+pub(crate) use blocks::repair_block;
+pub(crate) use cursor::Ranker;
+pub(crate) use fillings::Stamp;
 pub(crate) use loader::{Ending, Loader, Start};
+pub(crate) use pace::Pace;
+pub(crate) use rewrite::only_rows;
 pub(crate) use sort_key::choose_sort_key;
 
 use crate::{Choices, SyncSpec};
@@ -46,6 +51,18 @@ impl Budget {
     }
 }
 
+pub(crate) fn read_plan(streams: Vec<StreamPlan>, shared_position: Option<Value>, spec: &SyncSpec) -> ReadPlan {
+    ReadPlan {
+        streams,
+        shared_position,
+        follow: spec.follow,
+        flush_every: spec.half_flush(),
+        workers: spec.parallel.or_else(|| std::thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN),
+        memory: Budget::new(spec.memory_budget()).source,
+        rate: spec.rate,
+    }
+}
+
 /// Reads the source into `loader`. A second thread sends on what has waited long enough.
 pub(crate) fn read_source(
     source: &mut dyn Source,
@@ -54,28 +71,13 @@ pub(crate) fn read_source(
     choices: &Choices,
     context: &Context,
 ) -> Ending {
-    let plan = ReadPlan {
-        streams: loader.stream_plans(),
-        shared_position: loader.shared_position(),
-        follow: spec.follow,
-        flush_every: spec.half_flush(),
-        workers: spec.parallel.or_else(|| std::thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN),
-        memory: Budget::new(spec.memory_budget()).source,
-        rate: spec.rate,
-    };
+    let plan = read_plan(loader.stream_plans(), loader.shared_position(), spec);
     if plan.streams.is_empty() {
         return loader.finish(Ok(()));
     }
     // The source also stops when delivery fails while it has nothing to give.
     let source_context = Context { stop: Stop::default(), reporter: context.reporter.clone() };
-    let intake = Intake {
-        loader: Mutex::new(&mut loader),
-        spec,
-        choices,
-        context,
-        started: Instant::now(),
-        rows: AtomicU64::new(0),
-    };
+    let intake = Intake { loader: Mutex::new(&mut loader), choices, pace: Pace::new(spec, context) };
     let done = Stop::default();
     let read = std::thread::scope(|scope| {
         scope.spawn(|| {
@@ -94,22 +96,15 @@ pub(crate) fn read_source(
 
 struct Intake<'a, 'b> {
     loader: Mutex<&'a mut Loader<'b>>,
-    spec: &'a SyncSpec,
     choices: &'a Choices,
-    context: &'a Context,
-    started: Instant,
-    rows: AtomicU64,
+    pace: Pace<'a>,
 }
 
 impl Output for Intake<'_, '_> {
     fn batch(&self, stream: usize, batch: Batch) -> Result<()> {
         let rows = batch.rows as u64;
         self.loader.lock().guard(|loader| loader.batch(stream, batch))?;
-        self.context.report(Report::Rows(rows));
-        if let Some(rate) = self.spec.rate {
-            let due = (self.rows.fetch_add(rows, Ordering::Relaxed) + rows) as f64 / rate.get() as f64;
-            self.context.stop.wait(Duration::from_secs_f64(due).saturating_sub(self.started.elapsed()));
-        }
+        self.pace.pass(rows);
         Ok(())
     }
 

@@ -79,15 +79,16 @@ impl<'a> Rewriter<'a> {
 }
 
 pub(super) fn without_deletes(batch: Batch) -> Batch {
-    if batch.deleted.is_empty() {
-        return batch;
-    }
-    let mut rewriter = Rewriter::new(&batch);
+    if batch.deleted.is_empty() { batch } else { only_rows(&batch, |row| batch.deleted.binary_search(&row).is_err()) }
+}
+
+pub(crate) fn only_rows(batch: &Batch, mut keeps: impl FnMut(usize) -> bool) -> Batch {
+    let mut rewriter = Rewriter::new(batch);
     for row in 0..batch.rows {
-        if batch.deleted.binary_search(&row).is_ok() {
-            rewriter.skip_row();
-        } else {
+        if keeps(row) {
             rewriter.copy_row(&[]);
+        } else {
+            rewriter.skip_row();
         }
     }
     rewriter.take()

@@ -10,7 +10,7 @@ use super::target::Target;
 use super::unchanged::RowsBefore;
 use super::{blocks, cursor};
 use crate::Mode;
-use crate::deliver::{Courier, Removal, Waybill, now_ms};
+use crate::deliver::{Courier, Removal, Waybill};
 use crate::state::Writer;
 use crate::table::{self, STREAM, VERSION, has_system_column};
 
@@ -160,26 +160,17 @@ impl Sealer<'_, '_> {
         let definition = &self.target.plan.definition;
         let can_queue =
             !(self.target.is_building() || definition.is_partitioned()) && table::token_window(definition) > 0;
-        let (columns, rows) = (block.columns().to_vec(), block.rows() as u64);
         let holder = self.target.rejects.as_ref().filter(|_| !is_rows).unwrap_or(definition);
-        let (route, block) = crate::cluster::route(&self.writer.server, &table, holder, block, batch.number)?;
-        let size = block.iter().map(Block::size).sum();
+        let (waybill, block) = Waybill::routed(&self.writer.server, &table, holder, block, batch)?;
         let waybill = Waybill {
-            batch,
-            columns,
-            rows,
-            size,
-            route,
-            partitioned: is_rows && self.target.plan.definition.is_partitioned(),
             null_is_default: is_rows && self.target.has_server_defaults,
-            queued: is_rows && can_queue && size < self.writer.server.queues_below,
+            queued: is_rows && can_queue && waybill.size < self.writer.server.queues_below,
             repeatable: is_rows && self.target.plan.mode == Mode::Dedup,
             in_order: is_rows
                 && table::version_column(definition)
                     .is_some_and(|version| version != VERSION && self.target.plan.mode == Mode::Dedup),
             parts_before: self.courier.gate.latest_part(&table),
-            sealed_at: now_ms(),
-            table,
+            ..waybill
         };
         self.lane.last_sealed = batch;
         if self.target.is_building() {

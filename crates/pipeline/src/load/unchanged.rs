@@ -142,11 +142,7 @@ impl RowsBefore<'_> {
                 break;
             }
             for key in trail.keys().filter(|key| rows.insert(Key::clone(key), None).is_none()) {
-                hex.extend(
-                    key.iter()
-                        .flat_map(|byte| [byte >> 4, byte & 15])
-                        .filter_map(|digit| char::from_digit(digit.into(), 16)),
-                );
+                hex += &chferry_clickhouse::sql::hex(key);
             }
         }
         let sql = self.look_up_sql(schema, key_fields, fields, &hex);

@@ -94,23 +94,8 @@ pub(crate) fn decide(
     let find = |suffix| catalog.0.get(&selected.name.with_suffix(suffix)).cloned();
     let mut existing = find("");
     let takeover = existing.as_mut().map(|found| takeover::take_over(spec, sync, &selected, found)).unwrap_or_default();
-    let mut plan = TablePlan {
-        name: selected.name.clone(),
-        mode: selected.mode,
-        shaping: selected.shaping.clone(),
-        rejects: find(Companion::Rejects.suffix()),
-        view: find(Companion::Current.suffix()),
-        action: Action::Live,
-        definition: existing.as_ref().map(|table| table.definition.clone()).unwrap_or_default(),
-        existing,
-        fields: Vec::new(),
-        lanes: Vec::new(),
-        warnings: Vec::new(),
-        takeover,
-        remodel: None,
-        absorbs: None,
-        is_closed: false,
-    };
+    let (rejects, view) = (find(Companion::Rejects.suffix()), find(Companion::Current.suffix()));
+    let mut plan = TablePlan { rejects, view, takeover, ..TablePlan::live(&selected, existing) };
     let options = serde_json::to_vec(&(plan.mode, &plan.shaping, source_memory));
     let options = xxh3_64(&options.expect("options are plain data"));
     let builds: Option<Vec<_>> =
@@ -226,6 +211,26 @@ fn choose_build(
 }
 
 impl TablePlan {
+    pub(super) fn live(selected: &SelectedTable, existing: Option<TableInfo>) -> Self {
+        Self {
+            name: selected.name.clone(),
+            mode: selected.mode,
+            shaping: selected.shaping.clone(),
+            rejects: None,
+            view: None,
+            action: Action::Live,
+            definition: existing.as_ref().map(|table| table.definition.clone()).unwrap_or_default(),
+            existing,
+            fields: Vec::new(),
+            lanes: Vec::new(),
+            warnings: Vec::new(),
+            takeover: Vec::new(),
+            remodel: None,
+            absorbs: None,
+            is_closed: false,
+        }
+    }
+
     fn next_mark(&self, sync: &str, old: Option<&Mark>) -> Mark {
         let (shaping, generation) = (&self.shaping, old.map_or(0, |old| old.generation) + 1);
         Mark {
@@ -253,7 +258,7 @@ impl TablePlan {
         }
     }
 
-    fn lane(&self, spec: &SyncSpec, stream: Stream, state: &SyncState, resync: bool) -> LanePlan {
+    pub(super) fn lane(&self, spec: &SyncSpec, stream: Stream, state: &SyncState, resync: bool) -> LanePlan {
         let mut record = state
             .streams
             .get(&stream.label())

@@ -84,6 +84,7 @@ impl TablePlan {
             objects: self.shaping.arrangement.objects,
             implicit_arrays: streams().any(|stream| stream.implicit_arrays),
             rejects_misfits: design.rescues_into() == RESCUED && !table::has_system_column(&self.definition, RESCUED),
+            witnesses: false,
         }
     }
 

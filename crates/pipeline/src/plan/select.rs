@@ -117,7 +117,7 @@ pub fn split_into(into: &str) -> (String, Option<String>) {
     }
 }
 
-pub(super) fn matches(pattern: &str, stream: &Stream) -> bool {
+pub(crate) fn matches(pattern: &str, stream: &Stream) -> bool {
     let pattern = WildMatch::new(pattern);
     pattern.matches(&stream.name) || pattern.matches(&stream.label())
 }

@@ -129,6 +129,16 @@ impl Store {
         ))
     }
 
+    /// The id that starts each sync's `__batch`, by its name.
+    pub fn sync_ids(&self, server: &Server) -> Result<HashMap<String, u64>> {
+        if server.table(&self.table)?.is_none() {
+            return Ok(HashMap::new());
+        }
+        let id = "JSONExtractUInt(value, 'sync_id')";
+        let ids = format!("SELECT sync, {id} AS id FROM {} FINAL WHERE kind = '{LEASE}'", self.table.sql());
+        server.select_value(&format!("SELECT mapFromArrays(groupArray(sync), groupArray(id)) AS value FROM ({ids})"))
+    }
+
     pub fn version_floors(&self, server: &Server) -> Result<HashMap<TableName, VersionFloor>> {
         #[derive(Deserialize)]
         struct Row {

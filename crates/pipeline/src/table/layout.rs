@@ -104,7 +104,7 @@ pub(crate) fn version(generation: u32, position: u128, order: u64) -> [u8; 32] {
 }
 
 pub(crate) fn version_sql(generation: u32, position: u128, order: u64) -> String {
-    let hex: String = version(generation, position, order).iter().map(|byte| format!("{byte:02x}")).collect();
+    let hex = chferry_clickhouse::sql::hex(&version(generation, position, order));
     format!("reinterpretAsUInt256(unhex('{hex}'))")
 }
 

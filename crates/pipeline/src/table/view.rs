@@ -44,7 +44,7 @@ pub(crate) fn current_view_sql(server: &Server, table: &TableName, definition: &
 }
 
 /// In another product's layout, a delete is a row that says when it was deleted.
-fn is_not_deleted(table: &TableDefinition) -> String {
+pub(crate) fn is_not_deleted(table: &TableDefinition) -> String {
     let is_flagged = has_system_column(table, DELETED).then(|| format!("NOT {DELETED}"));
     let deleted_at = column_of_field(table).remove(DELETED_AT).filter(|_| Design::of(table).palette.is_some());
     let is_dated = deleted_at.map(|column| format!("{} IS NULL", name(&column.name)));
@@ -56,32 +56,38 @@ fn is_not_deleted(table: &TableDefinition) -> String {
 }
 
 /// A tuple keeps `argMax` from skipping nulls, the deletion is judged after the latest version is known, and versions
-/// never tie. A truncate marker has the key's default, so the primary key finds it.
+/// never tie.
 fn latest_of_history(table: &TableName, definition: &TableDefinition, key: &[String]) -> String {
     let columns = column_of_field(definition);
     let key: Vec<_> = key.iter().filter_map(|field| columns.get(field)).collect();
-    let is_shared = has_system_column(definition, STREAM);
     let is_key = |column: &ColumnDefinition| column.name == STREAM || key.iter().any(|key| key.name == column.name);
     let values = shown_columns(definition).map(|column| match name(&column.name) {
         quoted if is_key(column) => quoted,
         quoted => format!("argMax(tuple({quoted}), {VERSION}).1 AS {quoted}"),
     });
-    let is_default =
-        key.iter().map(|key| format!(" AND {} = defaultValueOfTypeName({})", name(&key.name), literal(&key.type_name)));
-    let markers = format!("FROM {} WHERE {OP} = 't'{}", table.sql(), is_default.collect::<String>());
-    let last_truncate = if is_shared {
-        let per_stream =
-            format!("SELECT toString({STREAM}) AS __name, max({VERSION}) AS __last {markers} GROUP BY __name");
-        format!("(SELECT mapFromArrays(groupArray(__name), groupArray(__last)) FROM ({per_stream}))[{STREAM}]")
-    } else {
-        format!("(SELECT max({VERSION}) {markers})")
-    };
+    let last_truncate = last_truncate_sql(table, definition);
     let groups = list(shown_columns(definition).filter(|column| is_key(column)).map(|column| name(&column.name)));
     format!(
         "SELECT {} FROM {} WHERE {OP} != 't' AND {VERSION} >= {last_truncate} GROUP BY {groups} HAVING NOT argMax({DELETED}, {VERSION})",
         list(values),
         table.sql()
     )
+}
+
+/// The version of the last truncate of a row's stream. A marker has the key's default, so the primary key finds it.
+pub(crate) fn last_truncate_sql(table: &TableName, definition: &TableDefinition) -> String {
+    let (columns, mark) = (column_of_field(definition), Mark::in_comment(definition));
+    let key = Vec::from_iter(mark.iter().flat_map(|mark| &mark.key).filter_map(|field| columns.get(field)));
+    let is_default =
+        key.iter().map(|key| format!(" AND {} = defaultValueOfTypeName({})", name(&key.name), literal(&key.type_name)));
+    let markers = format!("FROM {} WHERE {OP} = 't'{}", table.sql(), is_default.collect::<String>());
+    if has_system_column(definition, STREAM) {
+        let per_stream =
+            format!("SELECT toString({STREAM}) AS __name, max({VERSION}) AS __last {markers} GROUP BY __name");
+        format!("(SELECT mapFromArrays(groupArray(__name), groupArray(__last)) FROM ({per_stream}))[{STREAM}]")
+    } else {
+        format!("(SELECT max({VERSION}) {markers})")
+    }
 }
 
 fn shown_columns(table: &TableDefinition) -> impl Iterator<Item = &ColumnDefinition> {

@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use chferry_pipeline::failpoint::Failpoint;
+use serde_json::{Value, json};
 
 use crate::support::{Call, Site, for_each};
 
@@ -97,6 +98,13 @@ impl<S: Subject> Trial<S> {
     #[track_caller]
     fn sync(&self, options: &str) -> u64 {
         self.call(&format!("{options} --json")).exits(0).json()["rows"].as_u64().unwrap()
+    }
+
+    /// Gives the one stream's verdict.
+    #[track_caller]
+    fn verify(&self, options: &str, status: i32) -> Value {
+        let call = self.site.call(&format!("verify {} --json {options}", self.source.arguments()));
+        call.exits(status).json()["streams"][0].take()
     }
 
     fn rows(&self) -> Vec<String> {
@@ -226,7 +234,72 @@ fn a_dropped_sync_keeps_its_table_and_forgets_its_place(trial: Trial<impl Subjec
     trial.check("items__current");
 }
 
+fn wrong_rows_are_named_and_mended_and_later_changes_win<S: Subject>(mut trial: Trial<S>) {
+    for (round, (mode, table)) in
+        [("dedup", "items__current"), ("overwrite --replace", "items")].into_iter().enumerate()
+    {
+        trial.sync(&format!("--mode {mode}"));
+        assert_eq!(trial.verify("", 0)["rows"], trial.items.len());
+        let new = 1000 + round as u64;
+        trial.site.sql("ALTER TABLE items UPDATE amount = 1 WHERE id = 3, DELETE WHERE id = 5");
+        trial.site.sql(&format!(
+            "INSERT INTO items SELECT * REPLACE ({new} AS id) FROM (SELECT * FROM items WHERE id = 8 LIMIT 1)"
+        ));
+        // Where the source keeps its own key, the copy has the original's.
+        if trial.site.try_rows("SELECT _id FROM items").is_ok() {
+            trial.site.sql(&format!("INSERT INTO items SELECT * REPLACE ('{new}' AS _id) FROM items WHERE id = {new}"));
+            trial.site.sql(&format!("ALTER TABLE items DELETE WHERE id = {new} AND _id != '{new}'"));
+        }
+        let found = trial.verify("", 3);
+        let named = found["differences"].as_array().unwrap().iter();
+        let named = named.map(|it| json!([it["kind"], it["key"].as_object().unwrap().values().next(), it["columns"]]));
+        let expected = json!([["missing", "5", []], ["extra", new.to_string(), []], ["different", "3", ["amount"]]]);
+        assert_eq!(Value::from_iter(named), expected, "{found}");
+        assert_eq!(trial.verify("--repair", 0)["repaired"], 3);
+        trial.check(table);
+
+        trial.update(3..6, 1 + round as i64);
+        trial.insert(new..new + 1);
+        trial.sync("");
+        trial.check(table);
+    }
+}
+
+fn what_the_sync_has_yet_to_get_is_no_difference<S: Subject>(mut trial: Trial<S>) {
+    trial.sync("--mode dedup");
+    trial.insert(200..205);
+    trial.update(0..3, 1);
+    if S::TELLS_OF_DELETES {
+        trial.delete(10..12);
+    }
+    assert_eq!(trial.verify("--repair", 0)["changing"], if S::TELLS_OF_DELETES { 10 } else { 8 });
+    trial.sync("");
+    trial.check("items__current");
+
+    let running = trial.call("--follow").start();
+    trial.site.sql("ALTER TABLE items DELETE WHERE id = 50");
+    for revision in 2..4 {
+        let verifying = trial.site.call(&format!("verify {} --json", trial.source.arguments())).start();
+        for step in 0..5 {
+            let id = 300 + revision as u64 * 10 + step;
+            trial.insert(id..id + 1);
+            // A file would be rewritten, and then all of it is on its way.
+            if S::TELLS_OF_DELETES {
+                trial.update(20..23, revision + step as i64 % 2);
+                trial.delete(id - 200..id - 199);
+            }
+        }
+        let found = verifying.wait().exited(3).json()["streams"][0].take();
+        assert_eq!([&found["missing"], &found["extra"], &found["different"]], [1, 0, 0], "{found}");
+    }
+    assert_eq!(trial.verify("--repair", 0)["repaired"], 1);
+    trial.wait_until_equal("items__current");
+    running.end_with(libc::SIGTERM).exited(0);
+}
+
 for_each!([
+    wrong_rows_are_named_and_mended_and_later_changes_win,
+    what_the_sync_has_yet_to_get_is_no_difference,
     discovery_names_the_stream_and_its_columns,
     overwrite_follows_every_change,
     append_takes_only_what_is_new,
