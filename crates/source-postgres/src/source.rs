@@ -148,6 +148,15 @@ impl Source for PostgresSource {
         self.has_newcomers.load(Ordering::Relaxed)
     }
 
+    fn end_of_exclusive_log(&mut self, context: &Context) -> Result<Option<Value>> {
+        Ok(Some(json!(log::present(&mut self.connector.connect(&Halt::new(&context.stop))?)?)))
+    }
+
+    fn has_reached(&self, position: &Value, end: &Value) -> bool {
+        let place = |place| log::Place::deserialize(place).ok();
+        place(&position["log"]).is_none_or(|reached| Some(reached) >= place(end))
+    }
+
     fn stand_down(&mut self, _: &Context) -> Result<()> {
         Ok(self.idle.take().map_or(Ok(()), |mut connection| log::spare_harmed(&mut connection, &self.names))?)
     }

@@ -92,6 +92,11 @@ pub(crate) fn release(connector: &Connector, names: &Names, halt: &Halt) -> Outc
     control.execute(&format!("DROP PUBLICATION {}", name(&own.slot)))
 }
 
+/// A place that a running sync is sure to reach soon.
+pub(crate) fn present(control: &mut Connection) -> Outcome<Place> {
+    slot::present(control).map(Place::at)
+}
+
 /// Takes the tables whose writes it would make fail out of the sync's own publication.
 pub(crate) fn spare_harmed(control: &mut Connection, names: &Names) -> Outcome<()> {
     let Some(publication) = Publication::read(control, names)? else { return Ok(()) };
