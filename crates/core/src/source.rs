@@ -98,6 +98,8 @@ pub type SaveConfig = dyn Fn(&Value) -> Result<()> + Send + Sync;
 pub struct Stream {
     pub name: String,
     pub namespace: Option<String>,
+    /// Its namespace is the one that the source's address names, so its table is named without it.
+    pub in_default_namespace: bool,
     /// For a stream that comes and goes in pieces, which one this is. The pieces share its name and its table, and are
     /// otherwise streams of their own: each is read, kept and pruned by itself.
     pub part: Option<String>,

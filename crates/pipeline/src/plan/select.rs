@@ -96,6 +96,7 @@ impl Identity {
         };
         let table = match &self.table {
             Some(table) => fill(table),
+            None if stream.in_default_namespace => (names.clean)(&stream.name),
             None if self.database.contains(NAMESPACE) || names.unspoken_namespaces.contains(&namespace) => {
                 (names.clean)(&stream.name)
             }
