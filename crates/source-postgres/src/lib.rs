@@ -2,9 +2,8 @@
 //!
 //! A stream is read in one of two ways. `queries` takes whole tables, or what is new by a cursor. `log` takes a
 //! snapshot and then every change, through a replication slot. Both copy tables with `scan`, turn cells into columns
-//! with `values`, and keep their positions in `books`.
+//! with `values`, and keep their positions in the books that all databases share.
 
-mod books;
 mod catalog;
 mod client;
 mod cursor;

@@ -11,6 +11,12 @@ use chferry_core::Error;
 #[serde(into = "String", try_from = "String")]
 pub(crate) struct Lsn(pub u64);
 
+impl chferry_database::Mark for Lsn {
+    fn rank(self) -> u128 {
+        self.0.into()
+    }
+}
+
 impl fmt::Display for Lsn {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:X}/{:X}", self.0 >> 32, self.0 as u32)

@@ -4,15 +4,14 @@
 use std::time::Duration;
 
 use chferry_core::source::Extent;
-use chferry_core::{Change, Error, Result};
+use chferry_core::{Change, Result};
 
-use crate::books::Books;
 use crate::catalog::{Layout, Selected};
 use crate::client::Connection;
 use crate::cursor::Cursor;
 use crate::fault::{Fault, Halt, Outcome};
 use crate::log::snapshot_row;
-use crate::position::Position;
+use crate::position::{Books, Position};
 use crate::scan::{self, Job, Order, Sizes};
 use crate::session::{BEGIN_SNAPSHOT, Session};
 
@@ -100,7 +99,6 @@ fn take_up(
     let Some(mut saved) = books.position(stream).cloned() else { return Ok(None) };
     let order = saved.scan.as_ref().map(|scan| scan.order.clone());
     let has_other_cursor = saved.cursor.as_ref().map(|cursor| cursor.column.as_str()) != cursor;
-    let is_cut = books.has_uncovered_rows(stream);
     let have_pages_moved = order == Some(Order::Pages) && saved.layout.have_rows_moved(table);
     let is_rewritten =
         order.is_some() && (saved.layout.have_rows_moved(table) || saved.layout.why_stale(selected).is_some());
@@ -111,17 +109,8 @@ fn take_up(
             .as_ref()
             .is_some_and(|scan| scan.order == Order::Pages && scan.updates != sizes.of(table).updates);
     let is_better_read_again = has_drifted && sizes.of(table).bytes < REREAD_BYTES;
-    if (has_other_cursor || is_cut || is_rewritten || is_better_read_again) && books.withdraw(stream)? {
-        *books.position_mut(stream) = None;
+    if books.start_over(stream, is_rewritten || is_better_read_again, has_other_cursor, cursor.is_some())? {
         return Ok(None);
-    }
-    if is_cut {
-        return Err(Error::new(format!("the read of {label} was cut short, and cannot go on from the middle"))
-            .with_hint("run the same command again"));
-    }
-    if has_other_cursor && cursor.is_some() {
-        return Err(Error::usage(format!("{label} has been synced by its log or by another cursor"))
-            .with_hint("add --resync to rebuild it by this cursor"));
     }
     if let Some(reason) = saved.layout.why_values_differ(selected) {
         books.ask_attention(format!("earlier rows of {label} may differ, since {reason}; --resync reads them again"));
@@ -138,10 +127,5 @@ fn take_up(
 }
 
 fn finish(books: &mut Books<'_>, stream: usize) -> Result<()> {
-    let position = books.position_mut(stream);
-    match position.as_mut().and_then(|position| position.cursor.as_mut()) {
-        Some(cursor) => cursor.reach_goal(),
-        None => *position = None,
-    }
-    if books.is_completed(stream) { books.checkpoint(stream) } else { books.complete(stream) }
+    books.end_query(stream, Cursor::reach_goal)
 }

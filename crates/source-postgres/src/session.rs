@@ -3,12 +3,12 @@
 use parking_lot::Mutex;
 
 use chferry_core::source::{Output, ReadPlan};
-use chferry_core::{Context, Error, Report, Result};
+use chferry_core::{Context, Report, Result};
 
-use crate::books::Books;
-use crate::catalog::{Catalog, Selected};
+use crate::catalog::{Catalog, Selected, Table};
 use crate::client::{Connection, Connector};
-use crate::fault::{self, Halt, Outcome};
+use crate::fault::{Halt, Outcome};
+use crate::position::Books;
 
 pub(crate) const BEGIN_SNAPSHOT: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
 
@@ -28,7 +28,7 @@ impl<'a> Session<'a> {
         context: &'a Context,
         idle: Option<Connection>,
     ) -> Result<Self> {
-        let books = Mutex::new(Books::open(plan, output)?);
+        let books = Mutex::new(Books::open(plan, output, context)?);
         Ok(Self { connector, plan, context, books, idle: Mutex::new(idle.into_iter().collect()) })
     }
 
@@ -53,7 +53,7 @@ impl<'a> Session<'a> {
     }
 
     pub fn persist(&self, halt: &Halt, attempt: impl FnMut() -> Outcome<()>) -> Outcome<()> {
-        fault::persist(halt, self.context, self.plan.follow, || self.books.lock().progress, attempt)
+        chferry_database::persist(halt, self.context, self.plan.follow, || self.books.lock().progress, attempt)
     }
 
     pub fn catalog(&self, connection: &mut Connection, streams: &[usize]) -> Outcome<Catalog> {
@@ -68,19 +68,26 @@ impl<'a> Session<'a> {
             let stream = &self.plan.streams[*index].stream;
             match catalog.table_of(stream) {
                 Some(table) => {
-                    let selected = self.books.lock().select(*index, table)?;
+                    let selected = self.select_one(*index, table)?;
                     table.refusal_to_read(selected.columns(), &self.connector.settings.user).map_or(Ok(()), Err)?;
                     all.push(selected);
                 }
                 None if self.plan.follow => {}
-                None => {
-                    return Err(Error::new(format!("{} was dropped or renamed during the sync", stream.label()))
-                        .with_hint("run the same command again to go on with the tables that are left")
-                        .into());
-                }
+                None => return Err(self.books.lock().vanished(*index).into()),
             }
         }
         Ok(all)
+    }
+
+    fn select_one(&self, stream: usize, table: &Table) -> Result<Selected> {
+        let books = &mut self.books.lock();
+        books.refuse_new_key(stream, table.key.as_ref().map_or(&[], |key| &key.columns))?;
+        let known = books.shared.exclusions.clone();
+        let selected = Selected::new(stream, &self.plan.streams[stream], table.clone(), &mut books.shared.exclusions)?;
+        if known != books.shared.exclusions {
+            books.checkpoint_all(None)?;
+        }
+        Ok(selected)
     }
 
     pub fn warn(&self, warning: &str) {

@@ -6,12 +6,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_64;
 
-use chferry_core::source::{Extent, Output, ReadPlan, Source, Stream};
+use chferry_core::source::{Output, ReadPlan, Source, Stream};
 use chferry_core::{Context, Error, Report, Result};
 
 use crate::catalog::{Catalog, Table};
 use crate::client::{Connection, Connector, Settings};
-use crate::fault::{self, Fault, Halt, Outcome};
+use crate::fault::{Fault, Halt, Outcome};
 use crate::log::{self, Feed, Names};
 use crate::session::Session;
 use crate::{newcomers, queries};
@@ -89,7 +89,11 @@ impl Source for PostgresSource {
         let mut attempt =
             || self.tables(context).map(|(connection, found)| (self.idle, tables) = (Some(connection), found));
         // A first attempt may have a wrong address, but a sync that has been following waits for its server.
-        if is_under_way { fault::persist(&Halt::new(&context.stop), context, true, || 0, attempt) } else { attempt() }?;
+        if is_under_way {
+            chferry_database::persist(&Halt::new(&context.stop), context, true, || 0, attempt)
+        } else {
+            attempt()
+        }?;
         Ok(tables.iter().map(Table::stream).collect())
     }
 
@@ -112,10 +116,7 @@ impl Source for PostgresSource {
 
     fn read(&mut self, plan: &ReadPlan, output: &dyn Output, context: &Context) -> Result<()> {
         self.feed = None;
-        let (logged, queried): (Vec<_>, Vec<_>) = (0..plan.streams.len()).partition(|index| {
-            let stream = &plan.streams[*index];
-            stream.stream.cursor.is_none() && (plan.follow || stream.extent == Extent::New)
-        });
+        let (logged, queried) = chferry_database::logged_and_queried(plan);
         let session = &Session::new(&self.connector, plan, output, context, self.idle.take())?;
         if logged.is_empty() && session.books.lock().shared.log.is_some() {
             session.warn(&format!(

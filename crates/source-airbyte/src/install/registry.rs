@@ -7,7 +7,6 @@ use std::time::Duration;
 use chferry_core::{Error, Result, Stop};
 use serde::Deserialize;
 use serde_json::Value;
-use ureq::tls::{RootCerts, TlsConfig};
 
 use super::program::COMPONENTS;
 use super::{Release, zip};
@@ -128,7 +127,7 @@ impl Listing {
 
 fn download(url: &str) -> Result<Vec<u8>, ureq::Error> {
     let config = ureq::Agent::config_builder()
-        .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
+        .tls_config(chferry_tls::Tls::default().for_http())
         .timeout_connect(Some(Duration::from_secs(20)))
         .timeout_global(Some(Duration::from_mins(5)));
     config.build().new_agent().get(url).call()?.body_mut().with_config().limit(LARGEST_FILE).read_to_vec()

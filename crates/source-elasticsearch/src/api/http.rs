@@ -7,9 +7,9 @@ use std::time::Duration;
 use serde_json::Value;
 use ureq::Agent;
 use ureq::http::{self, Method};
-use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
 
-use chferry_core::{Error, Result};
+use chferry_core::Result;
+use chferry_tls::Tls;
 
 use super::Failure;
 use crate::address::Address;
@@ -51,12 +51,11 @@ impl Request {
 
 impl Http {
     pub fn new(address: Address, ca_cert: Option<&Path>) -> Result<Self> {
-        let roots = ca_cert.map_or(Ok(RootCerts::PlatformVerifier), read_authorities)?;
         let mut config = Agent::config_builder()
             .http_status_as_error(false)
             .max_redirects(0)
             .user_agent(concat!("chferry/", env!("CARGO_PKG_VERSION")))
-            .tls_config(TlsConfig::builder().root_certs(roots).build())
+            .tls_config(Tls::load(ca_cert, None, "--ca-cert")?.for_http())
             .timeout_connect(Some(Duration::from_secs(20)))
             .max_idle_connections(64)
             .max_idle_connections_per_host(64);
@@ -103,15 +102,4 @@ impl Http {
             _ => Ok(buffer),
         }
     }
-}
-
-fn read_authorities(path: &Path) -> Result<RootCerts> {
-    let refuse = |problem: &str| {
-        Error::usage(format!("the file of --ca-cert {problem}")).with_hint("name the cluster's CA certificate, as PEM")
-    };
-    let pem = fs_err::read(path).map_err(|error| refuse("cannot be read").with_cause(error))?;
-    let certificates: Vec<_> = parse_pem(&pem)
-        .filter_map(|item| if let Ok(PemItem::Certificate(certificate)) = item { Some(certificate) } else { None })
-        .collect();
-    if certificates.is_empty() { Err(refuse("holds no certificate")) } else { Ok(certificates.into()) }
 }

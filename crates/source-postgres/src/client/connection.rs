@@ -1,6 +1,6 @@
 //! One session: messages out, and messages in as slices of a buffer.
 
-use std::io::{self, Read, Write};
+use std::io::{Read, Write};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,12 +8,11 @@ use parking_lot::{Mutex, MutexGuard};
 use serde::de::DeserializeOwned;
 
 use chferry_core::Error;
+use chferry_database::socket::{Transport, attempt};
 
 use super::Reader;
-use crate::fault::{Fault, Halt, Outcome};
+use crate::fault::{Fault, Halt, Outcome, refused};
 
-/// The longest that a read blocks, so that a halt is noticed and a second thread can write.
-pub(super) const POLL: Duration = Duration::from_millis(50);
 /// A tag and a length.
 pub(super) const HEADER: usize = 5;
 /// The least room that a read gets.
@@ -27,10 +26,6 @@ const NAP: Duration = Duration::from_micros(500);
 /// The log comes a row to a packet. When we are away for this long, TCP holds the server's rows back and joins them,
 /// which saves a third of the time of the one process that decodes them.
 const LOG_NAP: Duration = Duration::from_millis(10);
-
-pub(super) trait Transport: Read + Write + Send {}
-
-impl<T: Read + Write + Send> Transport for T {}
 
 pub(crate) struct Connection {
     /// The server's major version.
@@ -172,7 +167,7 @@ impl Connection {
     pub fn buffered_message(&mut self) -> Outcome<Option<(u8, &[u8])>> {
         let Some((tag, length)) = self.whole_message(0)? else { return Ok(None) };
         let body = &self.take(length)[HEADER..];
-        if tag == b'E' { Err(Fault::refused(body)) } else { Ok(Some((tag, body))) }
+        if tag == b'E' { Err(refused(body)) } else { Ok(Some((tag, body))) }
     }
 
     /// The tag and the full length of the message at this offset of what is unread, if all of it is there.
@@ -225,30 +220,5 @@ impl Drop for Connection {
     /// Says goodbye, which keeps a complaint out of the server's log.
     fn drop(&mut self) {
         let _ = self.writer.send(Some(b'X'), &[]);
-    }
-}
-
-/// Repeats a step on a socket for as long as it only times out.
-pub(super) fn wait_for<T>(
-    halt: &Halt,
-    deadline: Option<Instant>,
-    mut step: impl FnMut() -> io::Result<T>,
-) -> Outcome<T> {
-    loop {
-        if let Some(result) = attempt(halt, deadline, &mut step)? {
-            return Ok(result);
-        }
-    }
-}
-
-fn attempt<T>(halt: &Halt, deadline: Option<Instant>, step: impl FnOnce() -> io::Result<T>) -> Outcome<Option<T>> {
-    use io::ErrorKind::{Interrupted, WouldBlock};
-    halt.check()?;
-    if deadline.is_some_and(|deadline| Instant::now() > deadline) {
-        return Err(Fault::lost("the server did not answer in time"));
-    }
-    match step() {
-        Err(error) if matches!(error.kind(), WouldBlock | Interrupted) => Ok(None),
-        result => result.map(Some).map_err(Fault::lost),
     }
 }

@@ -1,6 +1,5 @@
 //! A small blocking client: simple queries, binary COPY and replication, all through one large buffer.
 
-mod certificate;
 mod connection;
 mod copy;
 mod passfile;
@@ -9,6 +8,7 @@ mod startup;
 mod tls;
 mod wire;
 
+pub(crate) use chferry_database::text::list;
 pub(crate) use connection::{Connection, Writer};
 pub(crate) use copy::CopyRows;
 pub(crate) use settings::Settings;
@@ -23,8 +23,4 @@ pub(crate) fn name(text: &str) -> String {
 /// A string constant. Every session has `standard_conforming_strings` on.
 pub(crate) fn literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
-}
-
-pub(crate) fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }

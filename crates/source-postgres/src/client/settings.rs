@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use chferry_core::{Error, Result};
+use chferry_database::url::{self, Parts};
 
 const SCHEMES: [&str; 2] = ["postgres://", "postgresql://"];
 const ENCODING_HINT: &str =
@@ -166,23 +167,10 @@ impl fmt::Display for Host {
 /// The URL's parts under the names that they have as parameters.
 fn split_url(url: &str) -> Result<HashMap<String, String>> {
     let invalid = || Error::usage("the Postgres URL is not valid").with_hint(ENCODING_HINT);
-    let decode = |text: &str| {
-        let decoded = percent_encoding::percent_decode_str(text).decode_utf8().ok();
-        decoded.filter(|text| !text.contains('\0')).map(String::from).ok_or_else(invalid)
-    };
-    let rest = SCHEMES.iter().find_map(|scheme| url.strip_prefix(scheme)).ok_or_else(invalid)?;
-    let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
-    let (authority, database) = rest.split_once('/').unwrap_or((rest, ""));
-    if database.contains('@') {
-        return Err(invalid());
-    }
-    let (account, places) = authority.rsplit_once('@').unwrap_or(("", authority));
-    let (user, password) = account.split_once(':').unwrap_or((account, ""));
-    let split_place = |place| match str::strip_prefix(place, '[').and_then(|rest| rest.split_once(']')) {
-        Some((address, port)) => (address, port.strip_prefix(':').unwrap_or(port)),
-        None => str::split_once(place, ':').unwrap_or((place, "")),
-    };
-    let (names, ports): (Vec<_>, Vec<_>) = places.split(',').map(split_place).unzip();
+    let decode = |text: &str| url::decode(text).ok_or_else(invalid);
+    let parts = SCHEMES.iter().find_map(|scheme| Parts::split(url.strip_prefix(scheme)?));
+    let Parts { user, password, places, database, query } = parts.ok_or_else(invalid)?;
+    let (names, ports): (Vec<_>, Vec<_>) = places.into_iter().unzip();
     let (names, ports) = (names.join(","), ports.join(","));
     let mut given = HashMap::new();
     for (key, text) in

@@ -1,21 +1,19 @@
 //! From an address to a session that is ready: dialling, TLS, authentication and pinned settings.
 
-use std::io::{self, Read, Write};
-use std::net::{TcpStream, ToSocketAddrs};
-use std::os::unix::net::UnixStream;
+use std::io::{Read, Write};
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use postgres_protocol::authentication::md5_hash;
 use postgres_protocol::authentication::sasl::{ChannelBinding, SCRAM_SHA_256, SCRAM_SHA_256_PLUS, ScramSha256};
-use rustls::pki_types::ServerName;
-use rustls::{ClientConfig, ClientConnection};
 
 use chferry_core::{Error, Result};
+use chferry_database::socket::{Transport, dial_tcp, dial_unix, start_tls, wait_for};
+use chferry_tls::rustls::ClientConfig;
 
-use super::connection::{Connection, POLL, Transport, wait_for};
+use super::connection::Connection;
 use super::settings::{Host, Settings, SslMode};
-use super::{Reader, certificate, list, literal, name, passfile, tls};
+use super::{Reader, list, literal, name, passfile, tls};
 use crate::fault::{Fault, Halt, Outcome, code};
 
 pub(crate) const APPLICATION_NAME: &str = "chferry";
@@ -143,11 +141,11 @@ impl Connector {
 
     fn dial(&self, host: &Host, halt: &Halt, deadline: Instant, asks_for_tls: bool) -> Outcome<Dialled> {
         if let Some(path) = host.socket_path() {
-            let socket = UnixStream::connect(path).map_err(Fault::lost)?;
-            socket.set_read_timeout(Some(POLL)).map_err(Fault::lost)?;
-            return Ok((Box::new(socket), None));
+            return Ok((Box::new(dial_unix(path).map_err(Fault::lost)?), None));
         }
-        let mut socket = dial_tcp(host, self.settings.connect_timeout).map_err(Fault::lost)?;
+        let mut socket =
+            dial_tcp(host.address.as_ref().unwrap_or(&host.name), host.port, self.settings.connect_timeout)
+                .map_err(Fault::lost)?;
         let mut answer = [b'N'];
         if asks_for_tls {
             socket.write_all(&TLS_REQUEST).map_err(Fault::lost)?;
@@ -164,24 +162,12 @@ impl Connector {
             [b'E'] => return Err(Fault::lost("the server cannot take another connection")),
             _ => return Err(Fault::malformed()),
         }
-        let refused = |cause: &dyn std::fmt::Display| {
-            Error::new(format!("cannot make a TLS connection to Postgres at {host}")).with_cause(cause).with_hint(
-                "name the certificate of the server's authority in sslrootcert=FILE; \
-                 verify-full also needs the host among the certificate's alternative names",
-            )
-        };
-        let server_name = ServerName::try_from(host.name.clone()).map_err(|error| refused(&error))?;
+        let hint = "name the certificate of the server's authority in sslrootcert=FILE; \
+                    verify-full also needs the host among the certificate's alternative names";
         let config = self.tls.get_or_init(|| tls::config(&self.settings)).clone()?;
-        let mut session = ClientConnection::new(config, server_name).map_err(|error| refused(&error))?;
-        while session.is_handshaking() {
-            let step = || match session.complete_io(&mut socket) {
-                Err(error) if error.kind() == io::ErrorKind::InvalidData => Ok(Err(refused(&error))),
-                step => step.map(Ok),
-            };
-            wait_for(halt, Some(deadline), step)??;
-        }
-        let binding = session.peer_certificates().and_then(|chain| certificate::end_point(chain.first()?));
-        Ok((Box::new(tls::Stream::new(session, socket)), binding))
+        let stream = start_tls(socket, config, &host.name, (halt, deadline), hint)?;
+        let binding = stream.certificate().and_then(chferry_tls::end_point);
+        Ok((Box::new(stream), binding))
     }
 
     fn authenticate(&self, connection: &mut Connection, host: &Host, binding: Option<Vec<u8>>) -> Outcome<()> {
@@ -239,21 +225,13 @@ impl Connector {
 
     fn explain(&self, fault: Fault, host: &Host) -> Fault {
         let Settings { user, database, .. } = &self.settings;
-        match fault {
-            Fault::Lost(error) => Fault::Lost(
-                Error::new(format!("cannot connect to Postgres at {host}"))
-                    .with_cause(error.causes().join(": "))
-                    .with_hint("check the host and the port, and that the server is running"),
-            ),
-            fault => fault
-                .cure(code::WRONG_PASSWORD, || {
-                    "check the user and the password; in a URL they are percent-encoded".into()
-                })
-                .cure(code::NO_DATABASE, || "name the database at the end of the URL; `psql -l` lists them".into())
-                .cure(code::NOT_AUTHORIZED, || {
-                    format!("the role must exist, and pg_hba.conf must let {} reach {}", name(user), name(database))
-                }),
-        }
+        fault
+            .on_connecting(host)
+            .cure(code::WRONG_PASSWORD, || "check the user and the password; in a URL they are percent-encoded".into())
+            .cure(code::NO_DATABASE, || "name the database at the end of the URL; `psql -l` lists them".into())
+            .cure(code::NOT_AUTHORIZED, || {
+                format!("the role must exist, and pg_hba.conf must let {} reach {}", name(user), name(database))
+            })
     }
 }
 
@@ -262,20 +240,4 @@ fn request(connection: &mut Connection) -> Outcome<(u32, Vec<u8>)> {
     let (b'R', body) = connection.message()? else { return Err(Fault::malformed()) };
     let mut reader = Reader(body);
     Ok((reader.u32()?, reader.0.to_vec()))
-}
-
-fn dial_tcp(host: &Host, timeout: Duration) -> io::Result<TcpStream> {
-    let mut dialled = Err(io::ErrorKind::NotFound.into());
-    for address in (host.address.as_ref().unwrap_or(&host.name).as_str(), host.port).to_socket_addrs()? {
-        dialled = dialled.or_else(|_: io::Error| TcpStream::connect_timeout(&address, timeout));
-    }
-    let socket = dialled?;
-    socket.set_nodelay(true)?;
-    socket.set_read_timeout(Some(POLL))?;
-    // A server that vanishes without a word is noticed within about a minute.
-    let probes = socket2::TcpKeepalive::new().with_time(Duration::from_secs(30)).with_interval(Duration::from_secs(5));
-    socket2::SockRef::from(&socket).set_tcp_keepalive(&probes)?;
-    #[cfg(target_os = "linux")]
-    socket2::SockRef::from(&socket).set_tcp_user_timeout(Some(Duration::from_secs(75)))?;
-    Ok(socket)
 }

@@ -6,15 +6,14 @@ use std::time::Instant;
 use super::fetch::Fetched;
 use super::pgoutput::SentColumn;
 use super::relation::Relation;
-use super::review::{following_mut, is_scanning, join, outdate};
 use super::round::{Round, Rounds};
 use super::window::{Entry, Window};
 use super::{Join, Place, slot};
-use crate::books::Books;
 use crate::catalog::Selected;
 use crate::client::Connection;
 use crate::fault::{Fault, Outcome};
 use crate::lsn::Lsn;
+use crate::position::Books;
 use crate::values::RowWriter;
 
 /// Larger windows only leave the processor's cache.
@@ -61,7 +60,7 @@ impl<'a, 's> Gatherer<'a, 's> {
     pub fn refresh(&mut self, books: &Books<'_>) {
         for table in self.tables.values_mut() {
             (table.join, table.is_scanning) =
-                (join(books, table.selected.stream), is_scanning(books, table.selected.stream));
+                (books.join(table.selected.stream), books.is_scanning(table.selected.stream));
         }
     }
 
@@ -98,7 +97,7 @@ impl<'a, 's> Gatherer<'a, 's> {
             }
             let (session, reason) =
                 (self.rounds.session, "its columns or its replica identity were different for a while");
-            outdate(session, &mut session.books.lock(), table.selected.stream, false, reason);
+            session.books.lock().outdate(table.selected.stream, false, reason);
             return Err(Fault::Altered);
         }
         entry.choose_origin(tuples, relation, &table.join, table.is_scanning)?;
@@ -146,7 +145,7 @@ impl<'a, 's> Gatherer<'a, 's> {
             };
             books.give(selected.stream, batch)?;
             if let Some(at) = fetched_at.filter(|_| fetched.keys > 0) {
-                following_mut(books, selected.stream).into_iter().for_each(|following| following.join.note_fetch(at));
+                books.following_mut(selected.stream).into_iter().for_each(|following| following.join.note_fetch(at));
             }
         }
         if let Some((oids, entry)) = truncate {

@@ -7,7 +7,6 @@
 mod feed;
 mod fetch;
 mod gather;
-mod join;
 mod pgoutput;
 mod publication;
 mod reader;
@@ -21,6 +20,7 @@ mod window;
 use serde::{Deserialize, Serialize};
 
 use chferry_core::Error;
+pub(crate) use chferry_database::snapshot_row;
 
 use crate::catalog::{Catalog, Table};
 use crate::client::{Connection, Connector, name};
@@ -28,9 +28,10 @@ use crate::fault::{Fault, Halt, Outcome};
 use crate::lsn::Lsn;
 use crate::session::Session;
 pub(crate) use feed::Feed;
-pub(crate) use join::{Join, snapshot_row};
 use publication::Publication;
 use slot::Slot;
+
+type Join = chferry_database::Join<Lsn>;
 
 /// What a sync holds at the source.
 #[derive(Serialize, Deserialize)]

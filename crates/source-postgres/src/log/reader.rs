@@ -9,7 +9,7 @@ use super::Place;
 use super::gather::Gatherer;
 use super::pgoutput::{Message, Transaction};
 use super::publication::Publication;
-use super::review::{self, following_mut, is_scanning, join};
+use super::review;
 use super::round::{Round, Rounds};
 use super::slot::{self, Slot};
 use super::window::Entry;
@@ -155,32 +155,13 @@ impl<'a, 's> Reader<'a, 's> {
         Ok(self.behind.is_empty() && !plan.follow)
     }
 
-    /// Completes the streams that have caught up. A run that ends completes all at once, as it gives nothing after.
+    /// Completes the streams that have caught up.
     fn meet(&mut self) -> Outcome<()> {
-        let session = self.rounds.session;
-        let (met, behind): (Vec<_>, Vec<_>) = {
-            let books = session.books.lock();
-            self.behind
-                .iter()
-                .partition(|stream| !is_scanning(&books, **stream) && join(&books, **stream).is_met_by(self.place.lsn))
-        };
-        if met.is_empty() || !(session.plan.follow || behind.is_empty()) {
-            return Ok(());
-        }
-        self.behind = behind;
-        self.give(None)?;
-        let books = &mut session.books.lock();
-        for stream in &met {
-            if let Some(sweep) = following_mut(books, *stream).and_then(|following| following.join.take_sweep()) {
-                books.truncate(*stream, sweep)?;
-            }
-        }
-        books.checkpoint_all(None)?;
-        for stream in met {
-            if !books.is_completed(stream) {
-                following_mut(books, stream).into_iter().for_each(|following| following.has_landed = true);
-                books.complete(stream)?;
-            }
+        let books = &self.rounds.session.books;
+        let met = books.lock().take_met(&mut self.behind, self.place.lsn);
+        if !met.is_empty() {
+            self.give(None)?;
+            books.lock().complete_met(&met)?;
         }
         Ok(())
     }
@@ -196,7 +177,7 @@ impl<'a, 's> Reader<'a, 's> {
         review::refuse_unfit(session, control, names, Some(&publication), &all)?;
         let has_changed = review::reconcile(session, control, &publication, streams, &all)?;
         let books = session.books.lock();
-        let needs_snapshot = all.iter().any(|selected| join(&books, selected.stream).needs_snapshot());
+        let needs_snapshot = all.iter().any(|selected| books.join(selected.stream).needs_snapshot());
         self.last_review = Instant::now();
         if has_changed || needs_snapshot || all.len() != self.round.all.len() { Err(Fault::Altered) } else { Ok(()) }
     }

@@ -1,45 +1,14 @@
 //! Compares the catalog with the streams' positions, to find the tables that need a snapshot.
 
-use chferry_core::Report;
-
+use super::Names;
 use super::publication::{GENERATED_SINCE, Publication};
 use super::rules::{self, Generated};
-use super::{Join, Names};
-use crate::books::Books;
 use crate::catalog::{Layout, Selected};
 use crate::client::Connection;
 use crate::fault::Outcome;
 use crate::position::{Following, Position};
 use crate::scan::Sizes;
 use crate::session::Session;
-
-/// A stream's part in the log, if it has one yet.
-pub(super) fn following<'a>(books: &'a Books<'_>, stream: usize) -> Option<&'a Following> {
-    books.position(stream)?.log.as_ref()
-}
-
-pub(super) fn following_mut<'a>(books: &'a mut Books<'_>, stream: usize) -> Option<&'a mut Following> {
-    books.position_mut(stream).as_mut()?.log.as_mut()
-}
-
-pub(super) fn join(books: &Books<'_>, stream: usize) -> Join {
-    following(books, stream).map(|following| following.join).unwrap_or_default()
-}
-
-pub(super) fn is_scanning(books: &Books<'_>, stream: usize) -> bool {
-    books.position(stream).is_some_and(|position| position.scan.is_some())
-}
-
-/// Asks for a new snapshot. `has_gap` says that changes are missing from the log as well.
-pub(super) fn outdate(session: &Session<'_>, books: &mut Books<'_>, stream: usize, has_gap: bool, reason: &str) {
-    let Some(Position { scan, log: Some(following), .. }) = books.position_mut(stream) else { return };
-    if !following.join.needs_snapshot() {
-        let news = format!("{} needs a new snapshot, since {reason}", session.plan.streams[stream].stream.label());
-        session.context.report(if following.has_landed { Report::Warning(&news) } else { Report::Detail(&news) });
-    }
-    *scan = None;
-    if has_gap { following.join = Join::default() } else { following.join.outdate() }
-}
 
 pub(super) fn generated(connection: &Connection, publication: Option<&Publication>) -> Generated {
     let version = connection.version;
@@ -88,9 +57,7 @@ pub(super) fn reconcile(
     }
     let books = &mut session.books.lock();
     for stream in streams.iter().filter(|stream| all.iter().all(|selected| selected.stream != **stream)) {
-        if join(books, *stream).is_unbroken() {
-            outdate(session, books, *stream, true, "it was dropped or renamed; its rows stay until it is back");
-        }
+        books.let_vanish(*stream);
     }
     let mut has_changed = false;
     for selected in all {
@@ -113,7 +80,7 @@ pub(super) fn reconcile(
         ];
         let other_reason = other_reasons.into_iter().find_map(|(holds, reason)| holds.then(|| reason.into()));
         if let Some(reason) = old.why_stale(selected).or(other_reason) {
-            outdate(session, books, stream, has_gap, &reason);
+            books.outdate(stream, has_gap, &reason);
         }
         if let Some(Position { layout: kept, log: Some(following), .. }) = books.position_mut(stream) {
             (*kept, following.member) = (layout, member);

@@ -3,12 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use chferry_core::Error;
-
 use super::feed::{Feed, Receipts};
 use super::publication::Publication;
 use super::reader::Reader;
-use super::review::{self, following, following_mut, is_scanning, join, outdate};
+use super::review;
 use super::slot::{self, Slot, Snapshot};
 use super::{Names, Place, rules, snapshot_row};
 use crate::catalog::{Selected, Types};
@@ -43,18 +41,7 @@ impl<'a> Rounds<'a> {
     pub fn new(session: &'a Session<'a>, names: &'a Names, streams: &'a [usize]) -> Outcome<Self> {
         let books = &mut session.books.lock();
         let (last_run, stored) = (books.shared.run, books.shared.log.map(|place| place.lsn));
-        for stream in streams.iter().copied() {
-            if books.position(stream).is_some_and(|position| position.cursor.is_some()) && !books.can_withdraw(stream) {
-                let label = session.plan.streams[stream].stream.label();
-                return Err(Error::usage(format!("{label} has been synced by a cursor"))
-                    .with_hint("add --resync to rebuild it from the log")
-                    .into());
-            }
-            if following(books, stream).is_some_and(|following| following.run != last_run) {
-                outdate(session, books, stream, true, "an earlier run left it out");
-            }
-            following_mut(books, stream).into_iter().for_each(|following| following.run = last_run + 1);
-        }
+        books.begin_run(streams, last_run)?;
         books.shared.run += 1;
         let (receipts, needs_text) = Default::default();
         Ok(Self { session, names, streams, receipts, present: Lsn::default(), needs_text, stored })
@@ -128,15 +115,7 @@ impl<'a> Rounds<'a> {
             None if publication.is_some_and(|found| found.oid == books.shared.publication) => return Ok(()),
             None => format!("the publication `{}` is not the one that the sync has read", self.names.publication()),
         };
-        for stream in self.streams.iter().copied() {
-            if following(books, stream).is_some_and(|following| following.has_landed && following.join.is_unbroken()) {
-                return Err(Error::new(format!("{loss}, so changes since the last sync are lost"))
-                    .with_hint("add --resync to read the tables again")
-                    .into());
-            }
-        }
-        self.streams.iter().for_each(|stream| outdate(self.session, books, *stream, true, &loss));
-        Ok(())
+        Ok(books.refuse_gap(self.streams, &loss)?)
     }
 
     /// A snapshot, if any table is due one. When no stream goes on in the log, it comes with a new slot.
@@ -156,11 +135,11 @@ impl<'a> Rounds<'a> {
                     .and_then(|position| position.scan.as_ref())
                     .is_some_and(|scan| scan.order == Order::Whole)
                 {
-                    outdate(session, books, stream, false, "its read was interrupted");
+                    books.outdate(stream, false, "its read was interrupted");
                 }
             }
-            let is_due = |stream| join(books, stream).needs_snapshot() || is_scanning(books, stream);
-            let goes_on = self.streams.iter().any(|stream| join(books, *stream).is_unbroken());
+            let is_due = |stream| books.join(stream).needs_snapshot() || books.is_scanning(stream);
+            let goes_on = self.streams.iter().any(|stream| books.join(*stream).is_unbroken());
             (goes_on, all.iter().any(|selected| is_due(selected.stream)))
         };
         let stored = self.stored.take();
@@ -184,7 +163,7 @@ impl<'a> Rounds<'a> {
 
     fn plan_scans(&self, snapshot: &mut Snapshot, all: &[Selected]) -> Outcome<()> {
         let session = self.session;
-        let is_new = |selected: &&Selected| join(&session.books.lock(), selected.stream).needs_snapshot();
+        let is_new = |selected: &&Selected| session.books.lock().join(selected.stream).needs_snapshot();
         let sizes = Sizes::read(&mut snapshot.holder, all.iter().filter(is_new).map(|selected| &selected.table))?;
         for selected in all {
             let divide = || sizes.divide(&mut snapshot.holder, selected, session.plan.workers.get());
@@ -205,7 +184,7 @@ impl<'a> Rounds<'a> {
 
     fn scan(&self, halt: &Halt, snapshot: Snapshot, round: &Round) -> Outcome<()> {
         let change = Some(snapshot_row(snapshot.at, snapshot.time_ms));
-        let due = round.all.iter().filter(|selected| is_scanning(&self.session.books.lock(), selected.stream));
+        let due = round.all.iter().filter(|selected| self.session.books.lock().is_scanning(selected.stream));
         let jobs: Vec<_> = due.map(|selected| Job { selected, filter: None, is_selective: false, change }).collect();
         scan::read(self.session, halt, &snapshot.id, &jobs, &|books, stream| books.checkpoint(stream))?;
         self.session.close_idle();

@@ -4,17 +4,14 @@ use std::collections::HashMap;
 
 use serde::Deserialize;
 
-use super::ranges::{Bound, Ranges};
+use chferry_database::{Bound, Ranges, range_count};
+
 use super::{Order, Scan};
 use crate::catalog::{Column, Form, Selected, Table};
 use crate::client::{Connection, list, literal, name};
 use crate::fault::Outcome;
 use crate::values::Base;
 
-/// A smaller range is not worth its statements.
-const RANGE_BYTES: u64 = 16 << 20;
-/// Enough that the last range does not keep the other workers waiting.
-const RANGES_PER_WORKER: u64 = 8;
 const SAMPLED_PAGES_PER_RANGE: u64 = 32;
 /// Below this, a type is Postgres's own, and its operators are certain to order as its index does.
 const FIRST_USER_OID: u32 = 10_000;
@@ -55,7 +52,7 @@ impl Sizes {
     /// Plans a read by as many `workers`; with none, as one range.
     pub fn divide(&self, connection: &mut Connection, selected: &Selected, workers: usize) -> Outcome<Scan> {
         let (table, size) = (&selected.table, self.of(&selected.table));
-        let count = (size.bytes / RANGE_BYTES).min(workers as u64 * RANGES_PER_WORKER).max(1);
+        let count = range_count(size.bytes, workers);
         let has_pages = !table.leaves.is_empty() && table.leaves.iter().all(|leaf| leaf.form != Form::Foreign);
         let can_go_by_pages = has_pages && table.is_readable;
         let mut ranges = Ranges::default();

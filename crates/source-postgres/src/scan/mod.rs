@@ -2,19 +2,18 @@
 
 mod divide;
 mod range_reader;
-mod ranges;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use chferry_core::{Change, Report};
+use chferry_database::{Range, Ranges};
 
-use crate::books::Books;
 use crate::catalog::Selected;
 use crate::fault::{Halt, Outcome, code};
+use crate::position::Books;
 use crate::session::Session;
 pub(crate) use divide::Sizes;
-use ranges::{Range, Ranges};
 
 /// A read of one table, as far as it has come.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,8 +1,8 @@
 //! One range of one table, from COPY into batches.
 
 use chferry_core::Changes;
+use chferry_database::Bound;
 
-use super::ranges::Bound;
 use super::{Finish, Order, Task};
 use crate::catalog::Column;
 use crate::client::{Connection, CopyRows, Reader, list, literal, name};

@@ -54,7 +54,7 @@ fn wrong_calls_are_refused_before_any_request() {
     let fake = rig.fake(|_, _| None);
     let both = rig.call("").env("CHFERRY_ELASTICSEARCH_API_KEY", "key").env("CHFERRY_ELASTICSEARCH_TOKEN", "token");
     both.exits(2).says("more than one login");
-    rig.sync("--ca-cert nowhere.pem", 2).says("--ca-cert cannot be read");
+    rig.sync("--ca-cert nowhere.pem", 2).says("cannot use nowhere.pem").says("--ca-cert");
     rig.site.run(&format!("sync elasticsearch://127.0.0.1:{}", fake.port), 2).says("+http or +https");
     rig.sync("", 1).says("cannot use the cluster at").says("check the URL").briefly();
 }

@@ -13,7 +13,7 @@ pub(super) fn public_key(certificate: &[u8]) -> Option<&[u8]> {
 
 /// What `tls-server-end-point` binds to: a hash of the certificate by its signature's function, at least SHA-256.
 /// `None` for a signature that names no such function.
-pub(super) fn end_point(certificate: &[u8]) -> Option<Vec<u8>> {
+pub fn end_point(certificate: &[u8]) -> Option<Vec<u8>> {
     const RSA: &[u8] = &[0x2a, 0x86, 0x48, 0x86, 0xf7, 0x0d, 1, 1];
     const ECDSA: &[u8] = &[0x2a, 0x86, 0x48, 0xce, 0x3d, 4, 3];
     let algorithm = children(children(certificate).nth(1)?).next()?;

@@ -1,18 +1,28 @@
-//! What is left to read of a table, as ranges of an ordered key. Nothing here is particular to Postgres.
+//! What is left to read of a table, as ranges of an ordered key.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+/// A smaller range is not worth its statements.
+const RANGE_BYTES: u64 = 16 << 20;
+/// Enough that the last range does not keep the other workers waiting.
+const RANGES_PER_WORKER: u64 = 8;
+
+/// How many ranges a table of this size is best read in.
+pub fn range_count(bytes: u64, workers: usize) -> u64 {
+    (bytes / RANGE_BYTES).min(workers as u64 * RANGES_PER_WORKER).max(1)
+}
+
 /// A key's values as text.
-pub(crate) type Bound = Vec<String>;
+pub type Bound = Vec<String>;
 
 /// Between them, the ranges hold exactly the keys that have not been given.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Ranges(BTreeMap<usize, Range>);
+pub struct Ranges(BTreeMap<usize, Range>);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Range {
+pub struct Range {
     /// Which part of the table, where each has keys of its own.
     pub part: u32,
     pub after: Option<Bound>,

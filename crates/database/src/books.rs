@@ -4,24 +4,23 @@
 //! and whoever gives a batch also gives its checkpoint before letting go.
 
 use chferry_core::source::{Checkpoint, Output, ReadPlan};
-use chferry_core::{Batch, Change, Error, Result};
+use chferry_core::{Batch, Change, Context, Error, Result};
 
-use crate::catalog::{Selected, Table};
-use crate::client::list;
-use crate::position::{self, Position, Shared};
+use crate::position::{self, Keeps, Position};
+use crate::text::list;
 
-pub(crate) struct Books<'a> {
-    plan: &'a ReadPlan,
+pub struct Books<'a, K: Keeps> {
+    pub(crate) context: &'a Context,
+    pub(crate) plan: &'a ReadPlan,
     output: &'a dyn Output,
-    pub shared: Shared,
-    accounts: Vec<Account>,
+    pub shared: K::Shared,
+    accounts: Vec<Account<K>>,
     /// Counts what has been given, to tell work from a loop of failures.
     pub progress: u64,
 }
 
-#[derive(Default)]
-struct Account {
-    position: Option<Position>,
+struct Account<K: Keeps> {
+    position: Option<Position<K>>,
     /// The output has not heard of this position.
     has_moved: bool,
     /// In this run, or in an interrupted one that it goes on from.
@@ -32,43 +31,46 @@ struct Account {
     goes_by_own_key: bool,
 }
 
-impl<'a> Books<'a> {
-    pub fn open(plan: &'a ReadPlan, output: &'a dyn Output) -> Result<Self> {
+impl<'a, K: Keeps> Books<'a, K> {
+    pub fn open(plan: &'a ReadPlan, output: &'a dyn Output, context: &'a Context) -> Result<Self> {
         let mut accounts = Vec::new();
         for stream in &plan.streams {
             let position = stream.position.as_ref().map(position::load).transpose()?;
-            accounts.push(Account { may_have_given: position.is_some(), position, ..Account::default() });
+            accounts.push(Account {
+                may_have_given: position.is_some(),
+                position,
+                has_moved: false,
+                has_uncovered_rows: false,
+                is_completed: false,
+                goes_by_own_key: false,
+            });
         }
         let shared = plan.shared_position.as_ref().map(position::load).transpose()?.unwrap_or_default();
-        Ok(Self { plan, output, shared, accounts, progress: 0 })
+        Ok(Self { context, plan, output, shared, accounts, progress: 0 })
     }
 
-    pub fn select(&mut self, stream: usize, table: &Table) -> Result<Selected> {
-        self.refuse_new_key(stream, table)?;
-        let known = self.shared.exclusions.clone();
-        let selected = Selected::new(stream, &self.plan.streams[stream], table.clone(), &mut self.shared.exclusions)?;
-        if known != self.shared.exclusions {
-            self.checkpoint_all(None)?;
+    pub fn label(&self, stream: usize) -> String {
+        self.plan.streams[stream].stream.label()
+    }
+
+    /// Takes note of the key that the stream's table has now. Rows that a new one tells apart would be folded by the old.
+    pub fn refuse_new_key(&mut self, stream: usize, key: &[String]) -> Result<()> {
+        if key.is_empty() || !self.plan.follow {
+            return Ok(());
         }
-        Ok(selected)
-    }
-
-    /// Rows that a new key tells apart would be folded by the old one.
-    fn refuse_new_key(&mut self, stream: usize, table: &Table) -> Result<()> {
-        let Some(key) = table.key.as_ref().filter(|_| self.plan.follow) else { return Ok(()) };
-        let is_own = key.columns == self.plan.streams[stream].stream.key;
+        let is_own = key == self.plan.streams[stream].stream.key;
         if std::mem::replace(&mut self.accounts[stream].goes_by_own_key, is_own) && !is_own {
-            return Err(Error::usage(format!("the key of {} has changed to ({})", table.label(), list(&key.columns)))
+            return Err(Error::usage(format!("the key of {} has changed to ({})", self.label(stream), list(key)))
                 .with_hint("add --replace to rebuild it by the new key, or keep the old one with --key"));
         }
         Ok(())
     }
 
-    pub fn position(&self, stream: usize) -> Option<&Position> {
+    pub fn position(&self, stream: usize) -> Option<&Position<K>> {
         self.accounts[stream].position.as_ref()
     }
 
-    pub fn position_mut(&mut self, stream: usize) -> &mut Option<Position> {
+    pub fn position_mut(&mut self, stream: usize) -> &mut Option<Position<K>> {
         self.accounts[stream].has_moved = true;
         &mut self.accounts[stream].position
     }
@@ -77,11 +79,11 @@ impl<'a> Books<'a> {
         self.accounts[stream].is_completed
     }
 
-    pub fn has_uncovered_rows(&self, stream: usize) -> bool {
+    pub(crate) fn has_uncovered_rows(&self, stream: usize) -> bool {
         self.accounts[stream].has_uncovered_rows
     }
 
-    pub fn can_withdraw(&self, stream: usize) -> bool {
+    pub(crate) fn can_withdraw(&self, stream: usize) -> bool {
         self.plan.streams[stream].can_restart && !self.is_completed(stream)
     }
 
@@ -117,7 +119,7 @@ impl<'a> Books<'a> {
 
     /// Gives the shared position, with every stream that goes by it.
     pub fn checkpoint_all(&mut self, on_durable: Option<Box<dyn FnOnce() + Send>>) -> Result<()> {
-        let follows = |account: &Account| account.position.as_ref().is_some_and(|position| position.log.is_some());
+        let follows = |account: &Account<K>| account.position.as_ref().is_some_and(|position| position.log.is_some());
         let accounts = self.accounts.iter_mut().enumerate().filter(|(_, account)| follows(account));
         let streams = accounts.map(|(stream, account)| (stream, account.cover())).collect();
         self.output.checkpoint(Checkpoint { streams, shared_position: Some(position::store(&self.shared)), on_durable })
@@ -132,7 +134,7 @@ impl<'a> Books<'a> {
     }
 }
 
-impl Account {
+impl<K: Keeps> Account<K> {
     /// The position, unless the output has it already.
     fn cover(&mut self) -> Option<serde_json::Value> {
         self.has_uncovered_rows = false;

@@ -1,5 +1,4 @@
-//! How one table's snapshots are joined to the log, with no gap and no change counted twice. Apart from the type of
-//! its places, nothing here is particular to Postgres.
+//! How one table's snapshots are joined to the log, with no gap and no change counted twice.
 //!
 //! A snapshot at a place holds exactly the transactions that commit below it. Its rows rank just below that place, so
 //! the log can be read beside it: whichever arrives first, the later state wins.
@@ -8,24 +7,30 @@ use serde::{Deserialize, Serialize};
 
 use chferry_core::{Change, Operation};
 
-use crate::lsn::Lsn;
+use crate::position::Stored;
+
+/// A place in a log.
+pub trait Mark: Stored + Copy + Ord + Default {
+    /// As [`Change::position`]. Commits must lie at least three apart, which leaves room for a snapshot between them.
+    fn rank(self) -> u128;
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Join {
+pub struct Join<M> {
     /// The stream has every change from here on, and wants none before. `None` after a gap.
-    from: Option<Lsn>,
+    from: Option<M>,
     /// Where its latest snapshot began. `None` when it needs a new one.
-    snapshot: Option<Lsn>,
+    snapshot: Option<M>,
     snapshot_ms: i64,
     /// Where the latest part of that snapshot was read: further on, if it was interrupted.
-    resumed: Lsn,
+    resumed: M,
     /// Rows from before the snapshot are yet to be removed.
     must_sweep: bool,
     /// Where the log stood when values were last fetched from the table.
-    fetched: Lsn,
+    fetched: M,
 }
 
-impl Join {
+impl<M: Mark> Join<M> {
     pub fn is_unbroken(&self) -> bool {
         self.from.is_some()
     }
@@ -40,7 +45,7 @@ impl Join {
     }
 
     /// `is_empty` says that the destination has no row of the stream.
-    pub fn begin_snapshot(&mut self, at: Lsn, time_ms: i64, is_empty: bool) {
+    pub fn begin_snapshot(&mut self, at: M, time_ms: i64, is_empty: bool) {
         let from = self.from.filter(|_| !is_empty).or(Some(at));
         *self = Self {
             from,
@@ -52,21 +57,21 @@ impl Join {
         };
     }
 
-    pub fn resume_snapshot(&mut self, at: Lsn) {
+    pub fn resume_snapshot(&mut self, at: M) {
         self.resumed = at;
     }
 
-    pub fn takes(&self, commit: Lsn) -> bool {
+    pub fn takes(&self, commit: M) -> bool {
         self.from.is_some_and(|from| commit >= from)
     }
 
     /// Whether every row of the snapshot is as late as this commit.
-    pub fn is_in_snapshot(&self, commit: Lsn) -> bool {
+    pub fn is_in_snapshot(&self, commit: M) -> bool {
         self.snapshot.is_some_and(|snapshot| commit < snapshot)
     }
 
     /// Whether a snapshot that has been read whole agrees with a log that has been read up to `place`.
-    pub fn is_met_by(&self, place: Lsn) -> bool {
+    pub fn is_met_by(&self, place: M) -> bool {
         !self.needs_snapshot() && place >= self.resumed
     }
 
@@ -79,55 +84,56 @@ impl Join {
     /// Whether the values that an update leaves out must come from the source, since the destination may lack the row
     /// before. A fetch finds a row as it is later, or misses it; changes up to then mend that by themselves, except
     /// one that takes the row to another key.
-    pub fn must_fetch(&self, commit: Lsn, is_scanning: bool, key_moved: bool) -> bool {
+    pub fn must_fetch(&self, commit: M, is_scanning: bool, key_moved: bool) -> bool {
         is_scanning || commit < self.resumed || (key_moved && commit < self.fetched)
     }
 
-    pub fn note_fetch(&mut self, at: Lsn) {
+    pub fn note_fetch(&mut self, at: M) {
         self.fetched = at;
     }
 }
 
-/// What every row of a snapshot at this place carries. Commits lie many bytes apart, which leaves room between them.
-pub(crate) fn snapshot_row(at: Lsn, time_ms: i64) -> Change {
-    Change { operation: Operation::Read, time_ms, position: u128::from(at.0) - 1, order: Some(0) }
+/// What every row of a snapshot at this place carries.
+pub fn snapshot_row(at: impl Mark, time_ms: i64) -> Change {
+    Change { operation: Operation::Read, time_ms, position: at.rank() - 1, order: Some(0) }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::engine::Rank;
 
     #[test]
     fn a_first_snapshot_takes_only_later_changes_and_sweeps_nothing() {
         let mut join = Join::default();
-        assert!(join.needs_snapshot() && !join.takes(Lsn(500)) && !join.is_met_by(Lsn(500)));
-        join.begin_snapshot(Lsn(100), 0, true);
-        assert!(!join.takes(Lsn(92)) && join.takes(Lsn(100)));
-        assert!(snapshot_row(Lsn(100), 0).position < 100);
+        assert!(join.needs_snapshot() && !join.takes(Rank(500)) && !join.is_met_by(Rank(500)));
+        join.begin_snapshot(Rank(100), 0, true);
+        assert!(!join.takes(Rank(92)) && join.takes(Rank(100)));
+        assert!(snapshot_row(Rank(100), 0).position < 100);
         assert_eq!(join.take_sweep(), None);
     }
 
     #[test]
     fn a_second_snapshot_keeps_the_history_and_sweeps_below_its_first_part() {
         let mut join = Join::default();
-        join.begin_snapshot(Lsn(100), 0, true);
+        join.begin_snapshot(Rank(100), 0, true);
         join.outdate();
-        join.begin_snapshot(Lsn(200), 0, false);
-        join.resume_snapshot(Lsn(300));
-        assert!(join.takes(Lsn(150)) && join.is_in_snapshot(Lsn(150)) && !join.is_in_snapshot(Lsn(250)));
-        assert!(!join.is_met_by(Lsn(250)) && join.is_met_by(Lsn(300)));
-        assert!((193..snapshot_row(Lsn(200), 0).position).contains(&join.take_sweep().unwrap().position));
+        join.begin_snapshot(Rank(200), 0, false);
+        join.resume_snapshot(Rank(300));
+        assert!(join.takes(Rank(150)) && join.is_in_snapshot(Rank(150)) && !join.is_in_snapshot(Rank(250)));
+        assert!(!join.is_met_by(Rank(250)) && join.is_met_by(Rank(300)));
+        assert!((193..snapshot_row(Rank(200), 0).position).contains(&join.take_sweep().unwrap().position));
         assert_eq!(join.take_sweep(), None);
     }
 
     #[test]
     fn values_are_fetched_until_the_row_before_is_certain() {
         let mut join = Join::default();
-        join.begin_snapshot(Lsn(100), 0, true);
-        join.resume_snapshot(Lsn(200));
-        join.note_fetch(Lsn(300));
-        assert!(join.must_fetch(Lsn(400), true, false) && join.must_fetch(Lsn(150), false, false));
-        assert!(!join.must_fetch(Lsn(250), false, false) && join.must_fetch(Lsn(250), false, true));
-        assert!(!join.must_fetch(Lsn(300), false, true));
+        join.begin_snapshot(Rank(100), 0, true);
+        join.resume_snapshot(Rank(200));
+        join.note_fetch(Rank(300));
+        assert!(join.must_fetch(Rank(400), true, false) && join.must_fetch(Rank(150), false, false));
+        assert!(!join.must_fetch(Rank(250), false, false) && join.must_fetch(Rank(250), false, true));
+        assert!(!join.must_fetch(Rank(300), false, true));
     }
 }

@@ -1,0 +1,69 @@
+//! A database as the pipeline sees it.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::Mutex;
+
+use chferry_core::source::{Output, ReadPlan, Source, Stream};
+use chferry_core::{Context, Report, Result};
+
+use super::{Books, Database, Outcome, Session, log, queries};
+use crate::{Fault, Halt, logged_and_queried, persist};
+
+pub struct DatabaseSource<D> {
+    database: D,
+    has_newcomers: AtomicBool,
+}
+
+impl<D> DatabaseSource<D> {
+    pub fn new(database: D) -> Self {
+        Self { database, has_newcomers: AtomicBool::new(false) }
+    }
+}
+
+impl<D: Database> Source for DatabaseSource<D> {
+    fn address(&self) -> String {
+        self.database.address()
+    }
+
+    fn discover(&mut self, context: &Context) -> Result<Vec<Stream>> {
+        let (halt, mut streams) = (&Halt::new(&context.stop), Vec::new());
+        let mut attempt = || self.database.discover(halt).map(|found| streams = found);
+        // A first attempt may have a wrong address, but a sync that has been following waits for its server.
+        if self.has_new_streams() { persist(halt, context, true, || 0, attempt) } else { attempt() }?;
+        Ok(streams)
+    }
+
+    /// What only some syncs need is a warning: a snapshot works without the log, and one table without the others.
+    fn check(&mut self, context: &Context) -> Result<()> {
+        for obstacle in self.database.obstacles(&Halt::new(&context.stop))? {
+            context.report(Report::Warning(&format!("{obstacle}; {}", obstacle.hint().unwrap_or_default())));
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, plan: &ReadPlan, output: &dyn Output, context: &Context) -> Result<()> {
+        let (logged, queried) = logged_and_queried(plan);
+        let books = Mutex::new(Books::<D>::open(plan, output, context)?);
+        let session = &Session { database: &self.database, plan, context, books, output };
+        let halt = &Halt::new(&context.stop).nested();
+        self.has_newcomers.store(false, Ordering::Relaxed);
+        let mut sides: Vec<Box<dyn FnOnce() -> Outcome<(), D> + Send>> = Vec::new();
+        if !logged.is_empty() {
+            sides.push(Box::new(|| log::read(session, halt, &logged, &self.has_newcomers)));
+        }
+        if !queried.is_empty() {
+            sides.push(Box::new(|| queries::read(session, halt, &queried)));
+        }
+        let outcome = halt.run_all(sides);
+        session.show("");
+        match outcome {
+            Err(Fault::Halted) if plan.follow => Ok(()),
+            outcome => Ok(outcome?),
+        }
+    }
+
+    fn has_new_streams(&self) -> bool {
+        self.has_newcomers.load(Ordering::Relaxed)
+    }
+}
