@@ -12,12 +12,13 @@ use chferry_embedded::cache_dir;
 use chferry_source_airbyte::{AirbyteOptions, AirbyteSource};
 use chferry_source_elasticsearch::{ElasticsearchOptions, ElasticsearchSource, Secrets};
 use chferry_source_files::{FileOptions, FileSource};
+use chferry_source_mysql::MySql;
 use chferry_source_postgres::{PostgresOptions, PostgresSource};
 
 use crate::secret;
 
 pub const SOURCE_HELP: &str = "A file, a folder, a quoted pattern, - for standard input, \
-    postgres://USER@HOST:PORT/DATABASE, elasticsearch+https://USER@HOST:PORT (or opensearch+, or +http), \
+    postgres://USER@HOST:PORT/DATABASE (or mysql://), elasticsearch+https://USER@HOST:PORT (or opensearch+, or +http), \
     or an Airbyte connector: \
     airbyte:source-NAME, airbyte:./manifest.yaml, airbyte+pypi:PACKAGE, airbyte+exec:PATH, airbyte+docker:IMAGE";
 
@@ -45,7 +46,7 @@ struct Kind {
 type Open = fn(&str, SourceOptions, &Path) -> Result<Box<dyn Source>>;
 
 /// The first that accepts a name gets it.
-const KINDS: [Kind; 4] = [
+const KINDS: [Kind; 5] = [
     Kind {
         id: "airbyte",
         plural: "Airbyte connectors",
@@ -62,6 +63,13 @@ const KINDS: [Kind; 4] = [
         plural: "Postgres databases",
         accepts: PostgresSource::accepts,
         open: |name, options, _| Ok(Box::new(PostgresSource::new(name, options.postgres)?)),
+        names_missing_file: |_, _| false,
+    },
+    Kind {
+        id: "mysql",
+        plural: "MySQL databases",
+        accepts: MySql::accepts,
+        open: |name, _, _| Ok(Box::new(MySql::source(name, secret::from_environment("CHFERRY_MYSQL_PASSWORD")?)?)),
         names_missing_file: |_, _| false,
     },
     Kind {
@@ -128,7 +136,7 @@ fn kind_of(name: &str) -> Result<&'static Kind> {
         let scheme = name.split(':').next().unwrap_or_default();
         let hint = match scheme {
             "http" | "https" => "download it through a pipe: curl URL | chferry sync - --into DB.TABLE",
-            _ => "it reads files, postgres://, elasticsearch+https:// and airbyte:source-NAME; a destination goes in --to",
+            _ => "it reads files, postgres://, mysql://, elasticsearch+https:// and airbyte:source-NAME; a destination goes in --to",
         };
         Error::usage(format!("{scheme}:// sources are not in this version of chferry")).with_hint(hint)
     })

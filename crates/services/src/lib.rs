@@ -1,8 +1,10 @@
 //! Real servers for the tests and the benchmark: from conda-forge, on loopback, never as root, never left behind.
 
 mod daemon;
+mod mysql;
 mod opensearch;
 mod postgres;
+mod restartable;
 
 use std::io::{Seek, Write};
 use std::path::PathBuf;
@@ -11,8 +13,10 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 
 pub use daemon::{Daemon, Home, free_port};
+pub use mysql::MySql;
 pub use opensearch::OpenSearch;
 pub use postgres::Postgres;
+pub use restartable::Restartable;
 
 /// The folder of a conda-forge package, such as `postgresql=18`. It is installed at the first call on a machine.
 pub fn install(package: &str) -> Result<PathBuf> {

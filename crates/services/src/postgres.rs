@@ -3,11 +3,10 @@
 use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use crate::{Daemon, Home, answer_of, free_port, install};
+use crate::{Home, Restartable, answer_of, free_port, install};
 
 /// `scripts/test` names it too. `CHFERRY_TEST_POSTGRES` chooses another.
 const PACKAGE: &str = "postgresql=18";
@@ -23,7 +22,7 @@ timezone = 'UTC'
 fsync = off";
 
 pub struct Postgres {
-    daemon: Mutex<Option<Daemon>>,
+    pub process: Restartable,
     pub home: Home,
     pub port: u16,
     /// Of the superuser, `postgres`.
@@ -42,40 +41,26 @@ impl Postgres {
                        --locale=C --no-sync";
         answer_of(home.command(programs.join("initdb")).args(options.split(' ')), "")?;
         home.write("data/postgresql.conf", format!("{SETTINGS}\nport = {port}\n{settings}\n"))?;
-        let postgres = Self { daemon: Mutex::new(None), home, port, password, programs };
+        let mut server = Command::new(programs.join("postgres"));
+        server.args(["-D", "data"]);
+        let postgres = Self { process: Restartable::new(server, "QUIT"), home, port, password, programs };
         postgres.revive().map(|()| postgres)
-    }
-
-    /// Ends the server as a crash would, so that it recovers from its log.
-    pub fn crash(&self) {
-        *self.daemon() = None;
     }
 
     /// An orderly shutdown, which waits for those who read the log.
     pub fn shut_down(&self) -> Result<()> {
         let options = ["stop", "--pgdata=data", "--mode=fast", "--timeout=300"];
         answer_of(self.home.command(self.programs.join("pg_ctl")).args(options), "")?;
-        self.crash();
+        self.process.crash();
         Ok(())
     }
 
     pub fn revive(&self) -> Result<()> {
-        let mut daemon = self.home.start(Command::new(self.programs.join("postgres")).args(["-D", "data"]), "QUIT")?;
         let is_ready = |state: String| state.lines().any(|line| line.trim() == "ready");
-        daemon.wait_until(|| {
+        self.process.revive(&self.home, || {
             fs_err::read_to_string(self.home.path("data/postmaster.pid")).is_ok_and(is_ready)
                 && self.sql("postgres", "").is_ok()
-        })?;
-        *self.daemon() = Some(daemon);
-        Ok(())
-    }
-
-    pub fn pid(&self) -> Result<u32> {
-        self.daemon().as_ref().map(Daemon::pid).context("Postgres is not running")
-    }
-
-    pub fn log(&self) -> String {
-        self.daemon().as_ref().map(Daemon::log).unwrap_or_default()
+        })
     }
 
     /// The superuser's, with the password.
@@ -113,9 +98,5 @@ impl Postgres {
     /// Each statement of the script commits by itself, unless it is inside BEGIN.
     pub fn sql(&self, database: &str, script: &str) -> Result<String> {
         answer_of(&mut self.psql(database), script)
-    }
-
-    fn daemon(&self) -> MutexGuard<'_, Option<Daemon>> {
-        self.daemon.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -1,1 +1,14 @@
-//! MySQL as a source: parallel snapshots, cursors and the binary log.
+//! MySQL as a source.
+//!
+//! `snapshot` reads tables, and `binlog` their changes. Both cut rows into cells where they arrive, which `values`
+//! turns into columns. The flow of a read is that of [`chferry_database::engine`].
+
+mod binlog;
+mod catalog;
+mod client;
+mod fault;
+mod snapshot;
+mod source;
+mod values;
+
+pub use source::MySql;

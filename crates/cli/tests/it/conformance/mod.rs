@@ -3,6 +3,7 @@
 mod airbyte;
 mod elasticsearch;
 mod files;
+mod mysql;
 mod postgres;
 
 use std::collections::BTreeMap;
@@ -314,6 +315,8 @@ for_each!([
     an_index: (trial::<elasticsearch::Index>()),
     a_file: (trial::<files::JsonLines>()),
     a_connector: (trial::<airbyte::Scripted>()),
+    a_mysql_log: (trial::<mysql::Table<true>>()),
+    a_mysql_cursor: (trial::<mysql::Table<false>>()),
     a_postgres_log: (trial::<postgres::Table<true>>()),
     a_postgres_cursor: (trial::<postgres::Table<false>>()),
 });

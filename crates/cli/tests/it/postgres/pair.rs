@@ -1,13 +1,14 @@
 //! One test's own database in Postgres, paired with its own in ClickHouse.
 
 use std::io::{BufRead, BufReader, Write};
-use std::ops::Deref;
 use std::process::{Child, ChildStdout, Stdio};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::Arc;
 
 use chferry_services::Postgres;
 
-use crate::support::{Call, Ended, Running, Site, wait_until};
+pub(super) use crate::databases::in_both_modes;
+use crate::databases::{self, Shared, Source};
+use crate::support::{Site, wait_until};
 
 /// An expression for `length` characters that differ with `seed`. From 3,000 on, `STORAGE EXTERNAL` keeps them apart.
 pub fn long_text(seed: &str, length: usize) -> String {
@@ -25,20 +26,13 @@ pub struct Client {
     answers: BufReader<ChildStdout>,
 }
 
-pub struct Pair {
-    pub source: Database,
-    site: Site,
-}
+pub type Pair = databases::Pair<Database>;
 
 impl Database {
     /// On the server that all tests share, which lives while any of them holds it.
     pub fn new(site: &Site) -> Self {
-        static SHARED: Mutex<Weak<Postgres>> = Mutex::new(Weak::new());
-        let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
-        let server = shared.upgrade().unwrap_or_else(|| private(""));
-        *shared = Arc::downgrade(&server);
-        drop(shared);
-        Self::on(server, site)
+        static SHARED: Shared<Postgres> = Shared::new();
+        Self::on(SHARED.get(|| private("")), site)
     }
 
     pub fn on(server: Arc<Postgres>, site: &Site) -> Self {
@@ -96,6 +90,16 @@ impl Database {
     }
 }
 
+impl Source for Database {
+    fn url(&self) -> String {
+        self.url()
+    }
+
+    fn rows(&self, table: &str, columns: &str) -> Vec<String> {
+        self.sql(&format!("SELECT {columns} FROM {table}"))
+    }
+}
+
 impl Drop for Database {
     fn drop(&mut self) {
         let _ = self.server.sql("postgres", &format!("DROP DATABASE {} WITH (FORCE)", self.name));
@@ -144,86 +148,9 @@ impl Pair {
         Self { source, site }
     }
 
-    /// `command` with the source, as the superuser.
-    pub fn call_on(&self, command: &str, options: &str) -> Call {
-        self.call(&format!("{command} {} {options}", self.source.url()))
-    }
-
-    pub fn call_sync(&self, options: &str) -> Call {
-        self.call_on("sync", options)
-    }
-
-    #[track_caller]
-    pub fn sync(&self, options: &str, status: i32) -> Ended {
-        self.call_sync(options).exits(status)
-    }
-
-    pub fn follow(&self, options: &str) -> Running {
-        self.call_sync(&format!("--follow --flush-every 100ms {options}")).start()
-    }
-
     /// Creates the role `{db}`, which can only log in, and gives its URL.
     pub fn add_role(&self) -> String {
         self.source.sql("CREATE ROLE {db} LOGIN PASSWORD 'role-password'");
         self.source.server.url_as(&format!("{}:role-password", self.source.name), &self.source.name)
     }
-
-    /// Checks that `TABLE__current` has the rows of the source's table. Both servers must print `columns` alike.
-    #[track_caller]
-    pub fn check_equal(&self, table: &str, columns: &str) {
-        self.check_same(&format!("{table}__current"), table, columns);
-    }
-
-    #[track_caller]
-    pub fn check_same(&self, table: &str, source_table: &str, columns: &str) {
-        let expected = self.source.sql(&format!("SELECT {columns} FROM {source_table}"));
-        self.check_all(&format!("SELECT {columns} FROM {table}"), expected);
-    }
-
-    /// As [`Self::check_equal`], for a sync that follows. It fails at once if that ends.
-    #[track_caller]
-    pub fn wait_until_equal(&self, running: &mut Running, table: &str, columns: &str) {
-        let sorted = |mut rows: Vec<String>| {
-            rows.sort();
-            rows
-        };
-        let expected = Ok(sorted(self.source.sql(&format!("SELECT {columns} FROM {table}"))));
-        wait_until(&format!("{table} is equal"), || {
-            assert!(!running.has_ended(), "chferry ended while following");
-            self.try_rows(&format!("SELECT {columns} FROM {table}__current")).map(sorted) == expected
-        });
-    }
-
-    /// Checks that no row of any table of the site has `text` in any cell.
-    #[track_caller]
-    pub fn check_nowhere(&self, text: &str) {
-        for table in self.sql("SELECT name FROM system.tables WHERE database = currentDatabase()") {
-            let all = self.sql(&format!("SELECT * FROM `{table}`; ")).concat()
-                + &self.sql(&format!("SHOW CREATE `{table}`")).concat();
-            assert!(!all.contains(text), "{table} has {text:?}: {all:.2000}");
-        }
-    }
-
-    /// As when the machine is lost.
-    pub fn lose_outbox(&self) {
-        std::fs::remove_dir_all(self.path("data"))
-            .or_else(|error| if self.path("data").exists() { Err(error) } else { Ok(()) })
-            .unwrap();
-    }
 }
-
-impl Deref for Pair {
-    type Target = Site;
-
-    fn deref(&self) -> &Site {
-        &self.site
-    }
-}
-
-/// Makes a test of each function for both modes that keep a current state.
-macro_rules! in_both_modes {
-    ($tests:tt) => {
-        $crate::support::for_each!($tests { dedup: ("--mode dedup"), history: ("--mode history") });
-    };
-}
-pub(super) use in_both_modes;

@@ -1,0 +1,60 @@
+//! What transactions do, as the log has it.
+
+use super::Pair;
+
+const TABLE: &str =
+    "CREATE TABLE t (id int PRIMARY KEY, n int NOT NULL, j json); INSERT INTO t VALUES (9, 9, '{\"a\": 1}');";
+
+#[test]
+fn a_history_has_each_change_once_and_in_order() {
+    let pair = Pair::with(TABLE);
+    pair.sync("--mode history", 0);
+    pair.source.sql(
+        "BEGIN; INSERT INTO t VALUES (1, 1, NULL); UPDATE t SET n = 2 WHERE id = 1; UPDATE t SET id = 2 WHERE id = 1;
+         SAVEPOINT s; DELETE FROM t; ROLLBACK TO s; DELETE FROM t WHERE id = 9; COMMIT;
+         TRUNCATE t; INSERT INTO t VALUES (3, 3, NULL);
+         XA START 'x'; INSERT INTO t VALUES (4, 4, NULL); XA END 'x'; XA PREPARE 'x'; XA COMMIT 'x'",
+    );
+    pair.sync("", 0).never_says("snapshot");
+    let changes = ["r|9|9", "c|1|1", "u|1|2", "d|1|2", "c|2|2", "d|9|9", "t|0|0", "c|3|3", "c|4|4"];
+    pair.check("SELECT __op, id, n FROM t ORDER BY __version", &changes);
+    pair.check("SELECT count() FROM t WHERE abs(__source_ts_ms / 1000 - toUnixTimestamp(now())) > 3600", &["0"]);
+    pair.check_equal("t", "id, n");
+}
+
+#[test]
+fn what_the_log_does_not_give_as_rows_is_mended_by_a_snapshot() {
+    let pair = Pair::with(TABLE);
+    pair.sync("--mode dedup", 0);
+    for (script, reason) in [
+        ("SET binlog_format = STATEMENT; UPDATE t SET n = n + 1", "as a statement"),
+        ("XA START 'y'; INSERT INTO t VALUES (5, 5, NULL); XA END 'y'; XA PREPARE 'y'; XA ROLLBACK 'y'", "rolled back"),
+    ] {
+        pair.source.sql(script);
+        pair.sync("", 0).says(reason);
+        pair.check_equal("t", "id, n");
+    }
+}
+
+#[test]
+fn a_change_with_a_part_of_its_row_stops_the_sync() {
+    let pair = Pair::with(TABLE);
+    pair.sync("--mode dedup", 0);
+    for setting in ["binlog_row_image = MINIMAL", "binlog_row_value_options = PARTIAL_JSON"] {
+        let before = pair.sql("SELECT * FROM t");
+        pair.source.sql(&format!("SET {setting}; UPDATE t SET j = JSON_SET(j, '$.a', j->'$.a' + 1)"));
+        pair.sync("", 1).says("only a part of its row").says("--resync");
+        assert_eq!(pair.sql("SELECT * FROM t"), before);
+        pair.sync("--resync", 0);
+        pair.check_equal("t", "id, n, j");
+    }
+}
+
+#[test]
+fn a_table_without_a_key_is_refused_by_name_and_never_folded() {
+    let pair = Pair::with("CREATE TABLE t (v char(1)); INSERT INTO t VALUES ('a'), ('a'), ('b')");
+    pair.sync("--follow", 2).says(".t").says("--key");
+    pair.sync("--mode append", 2).says("has no key");
+    pair.sync("--mode overwrite", 0);
+    pair.check_same("t", "t", "v");
+}

@@ -1,0 +1,129 @@
+//! MySQL as the shared flow of a read sees it.
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+use chferry_core::source::Stream;
+use chferry_core::{Error, Result};
+use chferry_database::Halt;
+use chferry_database::engine::{Database, DatabaseSource, Feed, Purpose, Rank, Session, View};
+
+use crate::binlog::{self, Layout, Place};
+use crate::catalog::{self, Selected, Table};
+use crate::client::{Connection, Connector, Settings};
+use crate::fault::{Outcome, Refusal};
+use crate::snapshot::{self, TableReader};
+use crate::values::Collations;
+
+pub struct MySql {
+    pub(crate) connector: Connector,
+    collations: OnceLock<Arc<Collations>>,
+}
+
+impl MySql {
+    pub fn accepts(url: &str) -> bool {
+        Settings::accepts(url)
+    }
+
+    /// Makes no connection. The password is the URL's, else this one, else that of `MYSQL_PWD`.
+    pub fn source(url: &str, password: Option<String>) -> Result<DatabaseSource<Self>> {
+        let settings = Settings::parse(url, password.or_else(|| std::env::var("MYSQL_PWD").ok()))?;
+        Ok(DatabaseSource::new(Self { connector: Connector::new(settings), collations: OnceLock::new() }))
+    }
+
+    pub(crate) fn collations(&self, connection: &mut Connection) -> Outcome<Arc<Collations>> {
+        match self.collations.get() {
+            Some(known) => Ok(known.clone()),
+            None => Collations::read(connection).map(|read| self.collations.get_or_init(|| Arc::new(read)).clone()),
+        }
+    }
+
+    pub(crate) fn select(
+        session: &Session<'_, Self>,
+        connection: &mut Connection,
+        streams: &[usize],
+    ) -> Outcome<Vec<Selected>> {
+        let names = Vec::from_iter(streams.iter().map(|stream| session.plan.streams[*stream].stream.name.as_str()));
+        let found = catalog::read(connection, session.database.database(), Some(&names))?;
+        let mut found: HashMap<_, _> = found.into_iter().map(|table| (table.label(), table)).collect();
+        let select = |stream: &usize| {
+            let table = found.remove(&session.plan.streams[*stream].stream.label())?;
+            Some(Selected::new(session, *stream, table))
+        };
+        Ok(streams.iter().filter_map(select).collect::<Result<_>>()?)
+    }
+
+    /// Does `work` on a connection, and keeps that for the next.
+    pub(crate) fn with<T>(&self, halt: &Halt, work: impl FnOnce(&mut Connection) -> Outcome<T>) -> Outcome<T> {
+        let mut connection = self.connector.connect(halt)?;
+        work(&mut connection).inspect(|_| self.connector.put_back(connection))
+    }
+
+    fn database(&self) -> Option<&str> {
+        self.connector.settings.database.as_deref()
+    }
+}
+
+impl Database for MySql {
+    type Refusal = Refusal;
+    type Layout = Layout;
+    type Place = Place;
+    type Table = Selected;
+    type Reader = TableReader;
+
+    fn address(&self) -> String {
+        format!("mysql://{}/{}", self.connector.settings.place(), self.database().unwrap_or_default())
+    }
+
+    fn discover(&self, halt: &Halt) -> Outcome<Vec<Stream>> {
+        let tables = self.with(halt, |connection| catalog::read(connection, self.database(), None))?;
+        Ok(tables.iter().map(|table| table.stream(self.database().is_some())).collect())
+    }
+
+    fn obstacles(&self, halt: &Halt) -> Outcome<Vec<Error>> {
+        self.with(halt, |connection| {
+            let mut tables: Vec<Table> = catalog::read(connection, self.database(), None)?;
+            tables.retain(|table| !table.is_view);
+            let unreadable = tables.iter().filter_map(|table| table.refusal_to_read(connection).transpose());
+            let mut obstacles: Vec<_> = unreadable.collect::<Outcome<_>>()?;
+            if let Some(refusal) = obstacles.first().filter(|_| obstacles.len() == tables.len()) {
+                return Err(refusal.clone().into());
+            }
+            obstacles.extend(binlog::obstacles(connection, &tables)?);
+            Ok(obstacles)
+        })
+    }
+
+    fn tables(session: &Session<'_, Self>, halt: &Halt, streams: &[usize]) -> Outcome<Vec<Selected>> {
+        session.database.with(halt, |connection| Self::select(session, connection, streams))
+    }
+
+    fn review(session: &Session<'_, Self>, halt: &Halt, tables: &[Selected]) -> Outcome<()> {
+        session.database.with(halt, |connection| binlog::review(session, connection, tables))
+    }
+
+    fn view(
+        session: &Session<'_, Self>,
+        halt: &Halt,
+        streams: &[usize],
+        readers: usize,
+        purpose: Purpose,
+    ) -> Outcome<View<Self>> {
+        snapshot::view(session, halt, streams, readers, purpose)
+    }
+
+    fn lay_out(table: &Selected, layout: &mut Layout, snapshot: Option<Rank>) {
+        match snapshot {
+            Some(rank) => layout.begin_era(rank, table),
+            None => *layout = Layout::default(),
+        }
+    }
+
+    fn feed<'a>(
+        session: &'a Session<'_, Self>,
+        halt: &Halt,
+        tables: &'a [Selected],
+    ) -> Outcome<Box<dyn Feed<Self> + 'a>> {
+        Ok(Box::new(binlog::Follower::open(session, halt, tables)?))
+    }
+}
