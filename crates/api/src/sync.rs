@@ -69,6 +69,18 @@ pub struct Resync {
     pub replace: bool,
 }
 
+/// Compares tables with the source.
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Verify {
+    /// Patterns, with `*`; all streams unless given
+    pub streams: Vec<String>,
+    /// Mend the rows that differ
+    pub repair: bool,
+    /// In an append table, also count as extra the rows that the source no longer has
+    pub replace: bool,
+}
+
 /// Some rows of one table.
 #[derive(Serialize, ToSchema)]
 pub struct Sample {

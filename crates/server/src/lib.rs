@@ -59,6 +59,7 @@ fn admin_routes() -> Routes {
         .merge(jobs::routes())
         .merge(probes::routes())
         .merge(syncs::routes())
+        .merge(syncs::verify::routes())
 }
 
 /// The routes that take either scope. A handler learns which from `Extension<Scope>`.

@@ -120,7 +120,7 @@ async fn connector_spec(
 }
 
 /// Runs `work` until it ends or its caller hangs up. Each may start a connector, so only a few run at once.
-async fn look<T: Send + 'static>(
+pub async fn look<T: Send + 'static>(
     app: Arc<App>,
     work: impl FnOnce(&Arc<App>, &Context) -> Reply<T> + Send + 'static,
 ) -> Reply<Json<T>> {

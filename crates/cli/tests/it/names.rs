@@ -9,6 +9,7 @@ fn keywords_spaces_and_quotes_are_kept(via: Via) {
     feed.add(&[record(2)]);
     feed.sync("", 0);
     feed.check("SELECT * FROM events__current FORMAT JSONEachRow", &[&record(2)]);
+    feed.run(&format!("verify {}", feed.source()), 0).never_says("not compared");
 }
 
 fn dotted_arrays_of_different_lengths_land_whole(via: Via) {
@@ -33,6 +34,7 @@ fn refused_and_reserved_names_change_the_same_way_on_every_run(via: Via) {
             &["0|1|2|3|4|5|6|"],
         );
     }
+    feed.run(&format!("verify {}", feed.source()), 0).never_says("not compared");
 }
 
 for_each!([

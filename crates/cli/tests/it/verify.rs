@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::http::Request;
-use crate::support::{Fault, Feed, Server, Site, Via, numbered, seeded};
+use crate::support::{Fault, Feed, Serve, Server, Site, Via, numbered, seeded};
 
 impl Feed {
     /// Gives the stream's counts: missing, extra, different and repaired.
@@ -183,4 +183,19 @@ fn too_many_differences_are_counted_and_a_wrong_call_is_told() {
     feed.check_ids("events", 0..10_000);
     feed.sql("DROP TABLE events");
     feed.run("verify events.jsonl", 3).says("does not exist");
+}
+
+#[test]
+fn the_server_verifies_and_repairs_beside_a_continuous_run() {
+    let feed = Feed::new(Via::File).with(&numbered(0..5));
+    let server = Serve::start(&feed);
+    server.create("sources", json!({"name": "events", "url": "events.jsonl"}));
+    server.create("syncs", json!({"name": "events", "source": "events", "key": "id", "schedule": "continuous"}));
+    feed.wait_for("SELECT count() FROM events__current", &["5"]);
+    feed.sql("ALTER TABLE events DELETE WHERE id = 3");
+    server.wait_for("syncs/events/runs", |runs| runs[0]["rows"] == 5);
+    let found = server.post("syncs/events/verify", json!({})).is(200);
+    assert_eq!((&found["equal"], &found["streams"][0]["differences"][0]["key"]), (&json!(false), &json!({"id": "3"})));
+    assert_eq!(server.post("syncs/events/verify", json!({"repair": true})).is(200)["equal"], true);
+    feed.check_ids("events__current", 0..5);
 }

@@ -45,6 +45,11 @@ impl Term {
         }
     }
 
+    /// Its name is one that no field is likely to have, since a field may well be called `__rescued`.
+    pub fn of_rescued() -> Self {
+        Self::new(&Field::new("\0rescued", DataType::not_null(Scalar::String)), RESCUED)
+    }
+
     pub fn sql(&self) -> String {
         let of_value = |value: &str| match self.data_type.nullable {
             true => format!("ifNull(xxh3({value}), 0)"),
@@ -95,8 +100,7 @@ pub(super) fn terms_of<'a>(subject: &'a Subject, batch: &'a Batch) -> impl Itera
     let given =
         batch.schema.fields.iter().zip(&batch.columns).filter(|(field, _)| !subject.ignored.contains(&field.name));
     let rescued = batch.rescued.iter().filter(|_| subject.terms.last().is_some_and(|term| term.column == RESCUED));
-    let rescued =
-        rescued.map(|column| (Term::new(&Field::new(RESCUED, DataType::not_null(Scalar::String)), RESCUED), column));
+    let rescued = rescued.map(|column| (Term::of_rescued(), column));
     given.filter_map(|(field, column)| Some((Term::new(field, &field.name), column.as_ref()?))).chain(rescued)
 }
 

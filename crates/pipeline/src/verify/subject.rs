@@ -5,7 +5,7 @@ use std::sync::Arc;
 use chferry_clickhouse::sql::{list, literal};
 use chferry_clickhouse::{ColumnType, TableDefinition, TableInfo, TableName};
 use chferry_core::source::{Source, Stream};
-use chferry_core::{DataType, Error, Result, Role, Scalar, Shape, ShapeRules};
+use chferry_core::{Error, Result, Role, Scalar, Shape, ShapeRules};
 
 use super::digest::Term;
 use crate::plan::{Identity, TablePlan, as_it_stands, matches};
@@ -116,7 +116,7 @@ impl Subject {
             }
         }
         if has_system_column(definition, RESCUED) {
-            terms.push(Term::new(&chferry_core::Field::new(RESCUED, DataType::not_null(Scalar::String)), RESCUED));
+            terms.push(Term::of_rescued());
         }
         let record = state.streams.get(&label).filter(|record| record.table == plan.name).cloned();
         let writer = format!("toUInt64(bitShiftRight({BATCH}, 64))");
@@ -137,10 +137,12 @@ impl Subject {
             version_column(definition)
                 .is_none_or(|version| version == VERSION || columns.get(cursor).is_some_and(|it| it.name == version))
         };
+        // A table need not be sorted by its stream's key.
+        let key = if plan.shaping.key.is_empty() { &stream.key } else { &plan.shaping.key };
         let is_asked = |patterns: &[String]| patterns.iter().any(|pattern| matches(pattern, &stream));
         Self {
             is_compared: (asked.streams.is_empty() || is_asked(&asked.streams)) && !is_asked(&asked.skip_streams),
-            key: plan.shaping.key.iter().filter(|key| terms.iter().any(|term| term.field == **key)).cloned().collect(),
+            key: key.iter().filter(|key| terms.iter().any(|term| term.field == **key)).cloned().collect(),
             cursor: stream.cursor.clone().filter(ranks),
             name: plan.name.clone(),
             mode: plan.mode,
@@ -170,9 +172,11 @@ impl Subject {
     /// Stops comparing the columns that the source does not have, and gives their names.
     pub fn keep_terms_of(&mut self, given: impl Fn(&str) -> bool) -> Vec<String> {
         let declared = self.stream.fields.iter().filter(|_| self.stream.fields_are.is_declared());
-        let is_the_sources = |field: &String| {
-            field == RESCUED || given(field) || self.key.contains(field) || declared.clone().any(|it| it.name == *field)
-        };
-        self.terms.extract_if(.., |term| !is_the_sources(&term.field)).map(|term| term.column).collect()
+        let is_the_sources =
+            |field: &String| given(field) || self.key.contains(field) || declared.clone().any(|it| it.name == *field);
+        self.terms
+            .extract_if(.., |term| term.column != RESCUED && !is_the_sources(&term.field))
+            .map(|term| term.column)
+            .collect()
     }
 }

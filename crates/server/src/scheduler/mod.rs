@@ -13,13 +13,14 @@ mod slot;
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 
 use chferry_api::run::Run;
 use chferry_api::sync::{Sync, SyncStatus};
-use chferry_core::Result;
+use chferry_core::{Error, Result, Stop};
 
 use crate::clock::{self, Millis};
 use crate::meter::Meters;
@@ -49,6 +50,15 @@ pub struct Scheduler {
 pub struct Past {
     pub has_run: bool,
     pub has_reached_both_ends: bool,
+}
+
+/// Gives `work`, which is no run, a share of the budget as a run would get it.
+pub fn with_memory<T>(app: &App, stop: &Stop, work: impl FnOnce(usize) -> Result<T>) -> Result<T> {
+    static BELOW_RUNS: AtomicI64 = AtomicI64::new(-1);
+    let (total, ticket) = (app.settings.memory, BELOW_RUNS.fetch_sub(1, Ordering::Relaxed));
+    let need = budget::Need::UpTo(fair_share(&app.scheduler.slots.lock(), total));
+    let share = app.scheduler.budget.take(ticket, need, total, stop, || {}).ok_or_else(Error::interrupted)?;
+    work(share.bytes)
 }
 
 pub fn start_worker(app: &Arc<App>) -> Result<()> {

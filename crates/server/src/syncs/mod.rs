@@ -3,6 +3,7 @@
 mod options;
 mod routes;
 mod tables;
+pub mod verify;
 
 use std::sync::Arc;
 

@@ -13,6 +13,7 @@ fn check_cases(cases: &[(Value, &str, &str, &str)]) {
     let members = Vec::from_iter(numbered().map(|(name, case)| format!("\"{name}\":{}", case.1)));
     rig.cluster.put("values", [(1, format!("{{{}}}", members.join(",")))]);
     rig.sync("", 0);
+    rig.site.run(&format!("verify {}", rig.url), 0).never_says("not compared");
     for (name, (mapping, value, type_name, text)) in numbered() {
         let found = rig.site.sql(&format!("SELECT toTypeName({name}), toString({name}) FROM values"));
         let type_name =

@@ -34,7 +34,7 @@ fn rows_that_share_the_saved_value_arrive_once() {
 }
 
 #[test]
-fn a_commit_below_the_saved_value_is_missed_until_a_full_read() {
+fn a_commit_below_the_saved_value_is_missed_until_it_is_verified() {
     let pair = Pair::new(TABLE);
     let sync = reader(&pair) + " --cursor at";
     let mut late = pair.source.client();
@@ -44,7 +44,9 @@ fn a_commit_below_the_saved_value_is_missed_until_a_full_read() {
     late.sql("COMMIT");
     pair.run(&sync, 0);
     pair.check_ids("t__current", [0, 1, 3, 4]);
-    pair.run(&format!("{sync} --full"), 0);
+    let verify = sync.replacen("sync", "verify", 1);
+    pair.run(&verify, 3).says("missing    id=2");
+    pair.run(&format!("{verify} --repair"), 0);
     pair.check_equal("t", "id");
 }
 

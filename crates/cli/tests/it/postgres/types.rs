@@ -135,6 +135,7 @@ fn each_value_lands_as_it_was_written(lists: &[&[Case]]) {
         );
     }
     assert!(wrong.is_empty(), "(found, expected): {wrong:#?}");
+    pair.call_on("verify", "").exits(0).never_says("not compared");
 }
 
 for_each!([each_value_lands_as_it_was_written] {
