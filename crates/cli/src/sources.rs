@@ -12,13 +12,14 @@ use chferry_embedded::cache_dir;
 use chferry_source_airbyte::{AirbyteOptions, AirbyteSource};
 use chferry_source_elasticsearch::{ElasticsearchOptions, ElasticsearchSource, Secrets};
 use chferry_source_files::{FileOptions, FileSource};
+use chferry_source_mongodb::MongoDb;
 use chferry_source_mysql::MySql;
 use chferry_source_postgres::{PostgresOptions, PostgresSource};
 
 use crate::secret;
 
 pub const SOURCE_HELP: &str = "A file, a folder, a quoted pattern, - for standard input, \
-    postgres://USER@HOST:PORT/DATABASE (or mysql://), elasticsearch+https://USER@HOST:PORT (or opensearch+, or +http), \
+    postgres://USER@HOST:PORT/DATABASE (or mysql://, or mongodb://), elasticsearch+https://USER@HOST:PORT (or opensearch+, or +http), \
     or an Airbyte connector: \
     airbyte:source-NAME, airbyte:./manifest.yaml, airbyte+pypi:PACKAGE, airbyte+exec:PATH, airbyte+docker:IMAGE";
 
@@ -46,7 +47,7 @@ struct Kind {
 type Open = fn(&str, SourceOptions, &Path) -> Result<Box<dyn Source>>;
 
 /// The first that accepts a name gets it.
-const KINDS: [Kind; 5] = [
+const KINDS: [Kind; 6] = [
     Kind {
         id: "airbyte",
         plural: "Airbyte connectors",
@@ -70,6 +71,13 @@ const KINDS: [Kind; 5] = [
         plural: "MySQL databases",
         accepts: MySql::accepts,
         open: |name, _, _| Ok(Box::new(MySql::source(name, secret::from_environment("CHFERRY_MYSQL_PASSWORD")?)?)),
+        names_missing_file: |_, _| false,
+    },
+    Kind {
+        id: "mongodb",
+        plural: "MongoDB databases",
+        accepts: MongoDb::accepts,
+        open: |name, _, _| Ok(Box::new(MongoDb::source(name, secret::from_environment("CHFERRY_MONGODB_PASSWORD")?)?)),
         names_missing_file: |_, _| false,
     },
     Kind {
@@ -136,7 +144,7 @@ fn kind_of(name: &str) -> Result<&'static Kind> {
         let scheme = name.split(':').next().unwrap_or_default();
         let hint = match scheme {
             "http" | "https" => "download it through a pipe: curl URL | chferry sync - --into DB.TABLE",
-            _ => "it reads files, postgres://, mysql://, elasticsearch+https:// and airbyte:source-NAME; a destination goes in --to",
+            _ => "it reads files, postgres://, mysql://, mongodb://, elasticsearch+https:// and airbyte:source-NAME; a destination goes in --to",
         };
         Error::usage(format!("{scheme}:// sources are not in this version of chferry")).with_hint(hint)
     })

@@ -1,6 +1,7 @@
 //! Real servers for the tests and the benchmark: from conda-forge, on loopback, never as root, never left behind.
 
 mod daemon;
+mod mongod;
 mod mysql;
 mod opensearch;
 mod postgres;
@@ -13,6 +14,8 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 
 pub use daemon::{Daemon, Home, free_port};
+pub use mongod::MongoDb;
+pub use mongodb;
 pub use mysql::MySql;
 pub use opensearch::OpenSearch;
 pub use postgres::Postgres;

@@ -1,1 +1,15 @@
-//! MongoDB as a source: parallel snapshots, cursors and change streams.
+//! MongoDB as a source.
+//!
+//! `reader` reads collections, and `changes` their change stream. Both take raw BSON from the driver, which `values`
+//! turns into columns. The flow of a read is that of [`chferry_database::engine`].
+
+mod catalog;
+mod changes;
+mod client;
+mod event;
+mod fault;
+mod reader;
+mod source;
+mod values;
+
+pub use source::MongoDb;

@@ -23,6 +23,7 @@ mod foreign_tables;
 mod grants;
 mod keys;
 mod layouts;
+mod mongodb;
 mod mysql;
 mod names;
 mod objects;

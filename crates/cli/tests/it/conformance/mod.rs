@@ -3,6 +3,7 @@
 mod airbyte;
 mod elasticsearch;
 mod files;
+mod mongodb;
 mod mysql;
 mod postgres;
 
@@ -315,6 +316,8 @@ for_each!([
     an_index: (trial::<elasticsearch::Index>()),
     a_file: (trial::<files::JsonLines>()),
     a_connector: (trial::<airbyte::Scripted>()),
+    a_mongodb_log: (trial::<mongodb::Collection<true>>()),
+    a_mongodb_cursor: (trial::<mongodb::Collection<false>>()),
     a_mysql_log: (trial::<mysql::Table<true>>()),
     a_mysql_cursor: (trial::<mysql::Table<false>>()),
     a_postgres_log: (trial::<postgres::Table<true>>()),

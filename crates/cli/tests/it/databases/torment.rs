@@ -18,7 +18,7 @@ pub const ROWS: u32 = 12_000;
 pub trait Tormented: Source + Sync {
     /// Runs them one after the other, each with a row in `ledger`. Only a conflict or a restart may make one fail.
     fn write(&self, transactions: &[Transaction]);
-    /// Gives every row a `tier` of 7. False if that must be tried again.
+    /// Gives rows a `tier` of 7. False if that must be tried again.
     fn add_tier(&self, table: &str) -> bool;
     fn restart(&self, is_orderly: bool);
 }
