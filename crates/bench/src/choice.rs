@@ -5,13 +5,15 @@ use std::sync::LazyLock;
 use clap::ValueEnum;
 use clap::builder::PossibleValue;
 
-use crate::{cases, network, opensearch, postgres, webhook};
+use crate::{cases, mongodb, mysql, network, opensearch, postgres, webhook};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Choice {
     File(cases::Case),
     Network(network::Case),
     Postgres(postgres::Case),
+    MySql(mysql::Case),
+    MongoDb(mongodb::Case),
     OpenSearch(opensearch::Case),
     Webhook(webhook::Case),
 }
@@ -29,6 +31,8 @@ impl ValueEnum for Choice {
                 all(Choice::File),
                 all(Choice::Network),
                 all(Choice::Postgres),
+                all(Choice::MySql),
+                all(Choice::MongoDb),
                 all(Choice::OpenSearch),
                 all(Choice::Webhook),
             ]
@@ -42,6 +46,8 @@ impl ValueEnum for Choice {
             Self::File(case) => case.to_possible_value(),
             Self::Network(case) => case.to_possible_value(),
             Self::Postgres(case) => case.to_possible_value(),
+            Self::MySql(case) => case.to_possible_value(),
+            Self::MongoDb(case) => case.to_possible_value(),
             Self::OpenSearch(case) => case.to_possible_value(),
             Self::Webhook(case) => case.to_possible_value(),
         }

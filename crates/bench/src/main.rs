@@ -3,12 +3,16 @@
 #![allow(clippy::print_stdout, clippy::print_stderr)]
 
 mod airbyte;
+mod apitap;
 mod cases;
 mod choice;
 mod data;
 mod dlt;
 mod events;
+mod latency;
 mod measure;
+mod mongodb;
+mod mysql;
 mod network;
 mod opensearch;
 mod postgres;
@@ -154,6 +158,8 @@ fn run_case(bench: &Bench, choice: Choice, arguments: &Arguments) -> Result<Vec<
         }
         Choice::Network(case) => case.run(&name, bench, rows, rounds),
         Choice::Postgres(case) => case.run(&name, bench, rows, rounds),
+        Choice::MySql(case) => case.run(&name, bench, rows, rounds),
+        Choice::MongoDb(case) => case.run(&name, bench, rows, rounds),
         Choice::OpenSearch(case) => case.run(&name, bench, rows, rounds),
         Choice::Webhook(case) => case.run(&name, bench, rows),
     }

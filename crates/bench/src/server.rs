@@ -61,7 +61,13 @@ impl Server {
     }
 
     pub fn query(&self, sql: &str) -> Result<String> {
-        output_of(self.curl("").args(["--data-binary", sql])).with_context(|| format!("cannot run `{sql}`"))
+        output_of(&mut self.query_command(sql)).with_context(|| format!("cannot run `{sql}`"))
+    }
+
+    pub fn query_command(&self, sql: &str) -> Command {
+        let mut curl = self.curl("");
+        curl.args(["--data-binary", sql]);
+        curl
     }
 
     pub fn download(&self, sql: &str, path: &Path) -> Result<()> {

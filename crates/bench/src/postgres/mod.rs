@@ -1,6 +1,5 @@
 //! Postgres as the source, beside apitap.
 
-mod latency;
 mod rig;
 mod workloads;
 
@@ -65,8 +64,7 @@ impl Case {
             Self::Toast => workloads::long_values(rows.div_ceil(80), rows.div_ceil(3200)),
             Self::ToastMany => workloads::long_values(rows.div_ceil(80), rows.div_ceil(80)),
             Self::Transaction => workloads::one_transaction(rows * 25 / 8),
-            Self::Latency if bench.chferry.is_none() => return Ok(Vec::new()),
-            Self::Latency => return Ok(vec![format!("{name}: {}", latency::measure(rig, rows.div_ceil(1600))?)]),
+            Self::Latency => return rig.latency(name, rows.div_ceil(1600)),
         };
         rig.sql(&format!("{}; VACUUM (FREEZE, ANALYZE); CHECKPOINT; {WARM_UP}", work.fill))?;
         let entrant = |tool: Tool| Entrant::new(tool.name(), work.rows, move || rig.run(tool, work));

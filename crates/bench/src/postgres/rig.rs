@@ -10,9 +10,8 @@ use super::workloads::Workload;
 use crate::measure::{cpu_of_family, output_of};
 use crate::run::{Bench, Sample};
 use crate::server::DATABASE;
-use crate::{SCRATCH, python};
+use crate::{SCRATCH, apitap, latency};
 
-const APITAP_VERSION: &str = "0.63";
 /// The tables stay in memory, and nothing starts by itself during a measurement.
 const SETTINGS: &str = "shared_buffers = 2GB\nmax_wal_size = 16GB\ncheckpoint_timeout = 1h\nautovacuum = off";
 const FREE_ALL: &str = "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots;
@@ -59,7 +58,7 @@ impl<'a> Rig<'a> {
             self.sql(&changes.script)?;
             self.bench.server.wait_until_idle()?;
         }
-        let pid = self.postgres.pid()?;
+        let pid = self.postgres.process.pid()?;
         let sample = self.bench.measure(&mut command, Some(&|| cpu_of_family(pid)))?;
         if tool != Tool::Floor {
             self.check(tool, work)?;
@@ -67,10 +66,23 @@ impl<'a> Rig<'a> {
         Ok(sample)
     }
 
-    pub fn sync_command(&self, data_dir: &Path) -> Result<Command> {
+    fn sync_command(&self, data_dir: &Path) -> Result<Command> {
         let mut command = self.bench.chferry_sync(data_dir)?;
         command.arg(self.postgres.url_as("postgres", "postgres")).env("PGPASSWORD", &self.postgres.password);
         Ok(command)
+    }
+
+    pub fn latency(&self, name: &str, commits: u64) -> Result<Vec<String>> {
+        self.sql("CREATE TABLE events (id int8 PRIMARY KEY, at timestamptz NOT NULL)")?;
+        let script = format!(
+            "DO $$ DECLARE start timestamptz := clock_timestamp(); BEGIN FOR id IN 1..{commits} LOOP
+            PERFORM pg_sleep_until(start + id * interval '1 s' / {});
+            INSERT INTO events VALUES (id, clock_timestamp()); COMMIT;
+         END LOOP; END $$; SELECT extract(epoch FROM at) FROM events ORDER BY id",
+            latency::COMMITS_PER_SECOND
+        );
+        let write = || latency::parse_times(&self.sql(&script)?);
+        latency::measure(name, self.bench, commits, |data_dir| self.sync_command(data_dir), write)
     }
 
     fn command(&self, tool: Tool, work: &Workload, scratch: &Path) -> Result<Command> {
@@ -81,15 +93,8 @@ impl<'a> Rig<'a> {
                 command.args(["--mode", if work.changes.is_some() { "dedup" } else { "overwrite" }]);
             }
             Tool::Apitap => {
-                command = Command::new(python::install(&self.bench.root, "apitap", APITAP_VERSION)?);
-                command.args(["-c", include_str!("apitap_load.py")]).current_dir(scratch);
-                command.arg(if work.changes.is_some() { "log_based" } else { "replace" });
+                command = apitap::command(self.bench, &self.postgres.url("postgres"), work.changes.is_some(), scratch)?;
                 command.args(work.tables.iter().map(|table| format!("public.{table}")));
-                command.env("DESTINATION", self.bench.server.url().replacen("http", "clickhouse", 1));
-                command
-                    .env("SOURCE", self.postgres.url("postgres"))
-                    .env("DO_NOT_TRACK", "1")
-                    .env("NO_PROXY", "127.0.0.1");
             }
             Tool::Floor => {
                 command = self.postgres.psql("postgres");

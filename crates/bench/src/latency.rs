@@ -1,17 +1,18 @@
 //! How soon a commit can be read while a sync follows.
 
-use std::process::{Child, Stdio};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
 
-use super::rig::Rig;
 use crate::SCRATCH;
 use crate::measure::output_of;
+use crate::run::Bench;
 use crate::server::DATABASE;
 
-const COMMITS_PER_SECOND: u64 = 20;
+pub const COMMITS_PER_SECOND: u64 = 20;
 /// Figures are too high by up to this, and the time of a query.
 const POLL: Duration = Duration::from_millis(25);
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -19,37 +20,44 @@ const PATIENCE: Duration = Duration::from_secs(120);
 /// Ends the sync when dropped.
 struct Following(Child);
 
-pub fn measure(rig: &Rig<'_>, commits: u64) -> Result<String> {
-    let scratch = tempfile::tempdir_in(rig.bench.root.join(SCRATCH))?;
-    rig.bench.server.reset()?;
-    rig.sql("CREATE TABLE events (id int8 PRIMARY KEY, at timestamptz NOT NULL)")?;
-    let mut sync = rig.sync_command(scratch.path())?;
+/// Gives a sentence. `write` makes the commits in `events`, and says when each was made, in seconds since 1970.
+pub fn measure(
+    name: &str,
+    bench: &Bench,
+    commits: u64,
+    sync: impl FnOnce(&Path) -> Result<Command>,
+    write: impl FnOnce() -> Result<Vec<f64>> + Send,
+) -> Result<Vec<String>> {
+    if bench.chferry.is_none() {
+        return Ok(Vec::new());
+    }
+    let scratch = tempfile::tempdir_in(bench.root.join(SCRATCH))?;
+    bench.server.reset()?;
+    let mut sync = sync(scratch.path())?;
     output_of(sync.args(["--mode", "dedup", "--quiet"]))?;
     let mut following = Following(sync.arg("--follow").stdin(Stdio::null()).spawn()?);
-    let script = format!(
-        "DO $$ DECLARE start timestamptz := clock_timestamp(); BEGIN FOR id IN 1..{commits} LOOP
-            PERFORM pg_sleep_until(start + id * interval '1 s' / {COMMITS_PER_SECOND});
-            INSERT INTO events VALUES (id, clock_timestamp()); COMMIT;
-         END LOOP; END $$; SELECT extract(epoch FROM at) FROM events ORDER BY id"
-    );
     let (written, watched) = thread::scope(|scope| {
-        let writer = scope.spawn(|| rig.postgres.sql("postgres", &script));
-        let watched = watch(rig, commits, &mut following);
+        let writer = scope.spawn(write);
+        let watched = watch(bench, commits, &mut following);
         (writer.join().expect("the writer does not panic"), watched)
     });
     let (seen, parts) = watched?;
-    let delay = |(written, seen): (&str, f64)| Ok(seen - written.parse::<f64>()?);
-    let mut delays = written?.lines().zip(seen).map(delay).collect::<Result<Vec<_>>>()?;
+    let mut delays = Vec::from_iter(written?.into_iter().zip(seen).map(|(written, seen)| seen - written));
     delays.sort_by(f64::total_cmp);
     let [median, most, all] = [50, 95, 100].map(|percent| delays[(delays.len() * percent).div_ceil(100) - 1]);
-    Ok(format!(
-        "of {commits} commits at {COMMITS_PER_SECOND} a second, half were visible within {median:.2} s, 95% within \
+    Ok(vec![format!(
+        "{name}: of {commits} commits at {COMMITS_PER_SECOND} a second, half were visible within {median:.2} s, 95% within \
          {most:.2} s and all within {all:.2} s. No table had more than {parts} active parts."
-    ))
+    )])
+}
+
+/// One on each line.
+pub fn parse_times(lines: &str) -> Result<Vec<f64>> {
+    Ok(lines.lines().map(str::parse).collect::<Result<_, _>>()?)
 }
 
 /// When each row was first seen, in seconds since 1970, and the highest count of parts in any table.
-fn watch(rig: &Rig<'_>, commits: u64, following: &mut Following) -> Result<(Vec<f64>, u64)> {
+fn watch(bench: &Bench, commits: u64, following: &mut Following) -> Result<(Vec<f64>, u64)> {
     let sql = format!(
         "SELECT count(), (SELECT max(n) FROM (SELECT count() AS n FROM system.parts \
          WHERE database = '{DATABASE}' AND active GROUP BY table)) FROM {DATABASE}.events__current"
@@ -60,7 +68,7 @@ fn watch(rig: &Rig<'_>, commits: u64, following: &mut Following) -> Result<(Vec<
         ensure!(following.0.try_wait()?.is_none(), "chferry ended while following");
         ensure!(Instant::now() < deadline, "chferry loaded {} rows of {commits}", seen.len());
         thread::sleep(POLL);
-        let answer = rig.bench.server.query(&sql)?;
+        let answer = bench.server.query(&sql)?;
         let (rows, active) = answer.split_once('\t').context("ClickHouse gave no counts")?;
         seen.resize(rows.parse()?, SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs_f64());
         parts = active.parse::<u64>()?.max(parts);

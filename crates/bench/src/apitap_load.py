@@ -1,4 +1,4 @@
-"""Moves tables from Postgres to ClickHouse with apitap. The arguments are its mode and the tables."""
+"""Moves tables from a database to ClickHouse with apitap. The arguments are its mode and the tables."""
 
 import os
 import sys
