@@ -125,10 +125,16 @@ impl Writer {
             kind::BINARY if let Some(uuid) = json::uuid(element) => {
                 rows.push_exact(field, Scalar::Uuid, &u128::from_be_bytes(*uuid).rotate_left(64).to_le_bytes())
             }
-            kind::DECIMAL if !data_type.is_known() && !std::mem::replace(&mut guess.is_declared, true) => {
-                // Past the limit of fields, settling fails with the same error.
-                let _ = rows.shape().declare(&String::from_utf8_lossy(element.name), DECIMAL);
-                false
+            // Either way the schema changes, so the batch is written again. A new field first takes its place in order.
+            kind::DECIMAL if !data_type.is_known() && !data_type.array => {
+                let name = String::from_utf8_lossy(element.name);
+                if !std::mem::replace(&mut guess.is_declared, true)
+                    && rows.shape().fields().iter().any(|field| field.name == name)
+                {
+                    rows.shape().declare(&name, DECIMAL).ok()?;
+                }
+                rows.push_null(field);
+                true
             }
             _ => false,
         };

@@ -118,7 +118,7 @@ fn objects_are_flattened_and_their_members_excluded() {
         doc! {"_id": 1, "user": {"since": DateTime::from_millis(0), "ssn": "hidden"}, "raw": Bson::MinKey},
     ]);
     pair.sync("--mode dedup --objects flatten --exclude user.ssn", 0);
-    pair.check_columns("t", &["_id|Int64", "user.since|Nullable(DateTime64(6, 'UTC'))", "raw|Nullable(String)"]);
+    pair.check_columns("t", &["_id|Int64", "raw|Nullable(String)", "user.since|Nullable(DateTime64(6, 'UTC'))"]);
     pair.source.insert("t", [doc! {"_id": "no number", "user": {"ssn": "hidden"}}]);
     pair.sync("", 3).says("rejected");
     pair.check_nowhere("hidden");
