@@ -49,6 +49,13 @@ pub(crate) fn library(progress: &dyn Fn(FetchProgress)) -> Result<PathBuf, Error
     if !cfg!(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu")) {
         return Err(Error::UnsupportedPlatform { os: consts::OS, arch: consts::ARCH });
     }
+    // As in the release's archive.
+    let shipped = env::current_exe()
+        .ok()
+        .and_then(|program| Some(program.parent()?.parent()?.join("lib/chferry").join(CACHED_NAME)));
+    if let Some(shipped) = shipped.filter(|library| library.is_file()) {
+        return Ok(shipped);
+    }
     let cache = cache_dir().join("engine");
     let library = path::absolute(&cache).cannot("find", &cache)?.join(CACHED_NAME);
     if !library.is_file() {
