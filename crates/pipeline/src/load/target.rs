@@ -11,7 +11,7 @@ use super::ranking::TopVersion;
 use super::sort_key::choose_sort_key;
 use crate::deliver::Courier;
 use crate::failpoint::Failpoint;
-use crate::plan::{Action, Build, TablePlan, name_taken};
+use crate::plan::{Action, Build, Remodel, TablePlan, name_taken};
 use crate::state::{BatchId, BuildRecord, Writer};
 use crate::table::{
     self, BATCH, Companion, Mark, Permits, STREAM, column_of_field, conform, has_system_column, staging,
@@ -19,6 +19,8 @@ use crate::table::{
 
 /// Merges of a table that is being built only compete with its loading, until it has this many parts.
 const UNMERGED_BLOCKS: u32 = 200;
+/// The same holds for a live table that this run has made. It has readers, so it gets fewer.
+const UNMERGED_LIVE_BLOCKS: u32 = 50;
 const MERGE_SIZE_SETTING: &str = "max_bytes_to_merge_at_max_space_in_pool";
 
 pub(super) struct Target<'a> {
@@ -35,6 +37,8 @@ pub(super) struct Target<'a> {
     /// Present until the table is published.
     build: Option<BuildState>,
     pub rejects: Option<TableDefinition>,
+    /// How many blocks a live table has got, if this run has made it.
+    first_blocks: Option<u32>,
 }
 
 struct BuildState {
@@ -51,6 +55,7 @@ impl<'a> Target<'a> {
         };
         let (rules, stamp) =
             (plan.shape_rules(build.is_some(), writer.server.client.time_range()), Stamp::new(&plan, writer));
+        let first_blocks = matches!(plan.remodel, Some(Remodel::Create)).then_some(0);
         let has_server_defaults = plan.fields.iter().any(|field| field.role == Role::ServerDefaulted);
         let shape = Shape::new(std::mem::take(&mut plan.fields), rules);
         let mut target = Self {
@@ -64,6 +69,7 @@ impl<'a> Target<'a> {
             table: None,
             build: None,
             rejects: None,
+            first_blocks,
         };
         match build {
             Some(mut plan) => match plan.resumes.take() {
@@ -76,6 +82,8 @@ impl<'a> Target<'a> {
             None => {
                 let has_views = target.plan.existing.as_ref().is_some_and(|table| !table.views.is_empty());
                 target.adopt(target.plan.name.clone(), has_views)?;
+                // A run that was killed may have left them held.
+                target.end_first_load()?;
             }
         }
         Ok(target)
@@ -117,15 +125,24 @@ impl<'a> Target<'a> {
     pub fn prepare(&mut self, batches: &[Batch], more_follows: bool) -> Result<TableName> {
         let fields = &batches.last().expect("a block has batches").schema.fields;
         let table = self.fit(fields, batches.first(), false)?;
-        if let Some(build) = &mut self.build {
-            build.blocks += 1;
-            match build.blocks {
+        let of_build = self.build.as_mut().map(|build| (&mut build.blocks, UNMERGED_BLOCKS));
+        if let Some((blocks, limit)) =
+            of_build.or(self.first_blocks.as_mut().map(|blocks| (blocks, UNMERGED_LIVE_BLOCKS)))
+        {
+            *blocks += 1;
+            match *blocks {
                 2..8 if more_follows => self.hold_merges(&table),
-                UNMERGED_BLOCKS => self.release_merges(&table)?,
+                count if count == limit => self.release_merges(&table)?,
                 _ => {}
             }
         }
         Ok(table)
+    }
+
+    /// Lets a live table under a platform's orders merge again.
+    pub fn end_first_load(&mut self) -> Result<()> {
+        let table = self.table.clone().filter(|_| self.plan.shaping.order.is_some() && !self.is_building());
+        table.map_or(Ok(()), |table| self.release_merges(&table))
     }
 
     /// Creates the table ahead of its first block, if `batches` have rows.

@@ -75,3 +75,21 @@ fn killed_at_any_moment_with_its_disk_lost() {
     platform.send(&[stream("t", "append", "id:integer")], &[], 0);
     platform.check(&format!("SELECT uniqExact(id) FROM t WHERE id <= {after}"), &[&after.to_string()]);
 }
+
+/// With no state at all, large blocks still go on their way.
+#[test]
+fn merges_that_a_first_load_holds_are_released_at_its_end_or_after_its_death() {
+    let (platform, text) = (Platform::new(), "x".repeat(1 << 20));
+    let input = String::from_iter(
+        (0..72).map(|id| format!("{}\n", record("t", json!({"id": id, "text": "?"}))).replace('?', &text)),
+    );
+    let streams = [stream("t", "append", "id:integer,text:string")];
+    let is_held = "engine_full LIKE '%max_bytes_to_merge%'";
+    platform.call_write(&streams).input(&input).killed_at(AfterInsert, 2).run().killed();
+    platform.check_table("t", is_held, "1");
+    platform.send(&streams, &[], 0);
+    platform.check_table("t", is_held, "0");
+    platform.sql("DROP TABLE t");
+    platform.call_write(&streams).input(&input).exits(0);
+    platform.check_table("t", &format!("{is_held}, total_rows"), "0|72");
+}

@@ -117,7 +117,8 @@ impl Loader<'_> {
         let landed = self.guard(|loader| {
             loader.publish_complete(read.is_ok() && !loader.spec.follow)?;
             loader.commit_all()?;
-            loader.courier.drain()
+            loader.courier.drain()?;
+            loader.targets.iter_mut().try_for_each(Target::end_first_load)
         });
         let is_stray =
             |lane: &Lane| lane.is_ahead() && lane.held.is_empty() && !self.targets[lane.target].is_building();
