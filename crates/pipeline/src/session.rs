@@ -2,6 +2,7 @@
 
 use serde::de::DeserializeOwned;
 
+use chferry_clickhouse::sql::{literal, name};
 use chferry_clickhouse::{Client, ColumnDefinition, ServerError, TableDefinition, TableInfo, TableName, Verdict, Wait};
 use chferry_core::{Context, Error, Result};
 
@@ -43,7 +44,17 @@ impl Session {
 
     /// Creates the table, and its database, unless they exist.
     pub fn create(&self, table: &TableName, definition: &TableDefinition) -> Result<()> {
-        self.server.create(table, definition)
+        self.create_database(&table.database)?;
+        self.execute(&definition.create_sql(table))
+    }
+
+    /// Only if it is missing: a user may have rights on it but not the right to create it.
+    pub fn create_database(&self, database: &str) -> Result<()> {
+        let count = format!("SELECT count() AS value FROM system.databases WHERE name = {}", literal(database));
+        match self.server.select_value::<u64>(&count)? {
+            0 => self.execute(&format!("CREATE DATABASE IF NOT EXISTS {}", name(database))),
+            _ => Ok(()),
+        }
     }
 
     pub fn drop_table(&self, table: &TableName) -> Result<()> {

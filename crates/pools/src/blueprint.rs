@@ -11,7 +11,7 @@ use chferry_pipeline::{Session, batch_column, can_sync_into};
 
 use crate::events::{Paths, scalar_of};
 use crate::refusal::{Checked, Refusal};
-use crate::tables::{self, Wishes, check_table, is_used_in, maker_of};
+use crate::tables::{Wishes, check_table, is_used_in, maker_of};
 
 pub(crate) const RECEIVED_AT: &str = "_propel_received_at";
 pub(crate) const PAYLOAD: &str = "_propel_payload";
@@ -136,7 +136,7 @@ impl Blueprint {
         if definition.engine.starts_with("Aggregating") && !session.select::<IgnoredAny>(&is_known)?.is_empty() {
             definition.settings.insert(PERMISSION.into(), "1".into());
         }
-        tables::create(session, &self.table, &definition)
+        session.create(&self.table, &definition).map_err(Refusal::blaming("table_settings"))
     }
 }
 

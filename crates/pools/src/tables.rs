@@ -5,8 +5,7 @@ use serde_json::{Value, json};
 use chferry_api::table::{EngineType, TableSettings};
 use chferry_clickhouse::sql::{list, name, tokens};
 use chferry_clickhouse::{Clause, ColumnType, TableDefinition, TableName};
-use chferry_core::{Error, ErrorKind};
-use chferry_pipeline::Session;
+use chferry_core::{DataType, Scalar};
 
 use crate::refusal::{Checked, Refusal};
 
@@ -146,21 +145,14 @@ impl Wishes<'_> {
 const VERSION_FIELD: &str = "table_settings.engine.ver";
 const SUMMED_FIELD: &str = "table_settings.engine.columns";
 
-fn is_version(data_type: chferry_core::DataType) -> bool {
-    !data_type.nullable && (data_type.scalar.is_time() || matches!(data_type.scalar, chferry_core::Scalar::Int { .. }))
+fn is_version(data_type: DataType) -> bool {
+    !data_type.nullable && (data_type.scalar.is_time() || matches!(data_type.scalar, Scalar::Int { .. }))
 }
 
 /// The kind and the name of the resource that made the table, if it is a pool's or a view's.
 pub(crate) fn maker_of(table: &TableDefinition) -> Option<(String, String)> {
     let mut comment: Value = serde_json::from_str(&table.comment).ok()?;
     serde_json::from_value(comment.get_mut("made_by")?.take()).ok()
-}
-
-pub(crate) fn create(session: &Session, table: &TableName, definition: &TableDefinition) -> Checked<()> {
-    session.create(table, definition).map_err(|error| match error.kind() {
-        ErrorKind::Usage => Refusal::blaming("table_settings")(Error::usage(error.to_string())),
-        ErrorKind::Failed => error.into(),
-    })
 }
 
 /// Whether any of `clauses` of the table may use the column.

@@ -1,31 +1,27 @@
 //! From a user's view to one that the pipeline can keep: its query is checked, and its target found or made.
 
 use chferry_api::view::View;
-use chferry_clickhouse::sql::name;
 use chferry_clickhouse::{TableDefinition, TableInfo, TableName};
 use chferry_pipeline::views::{self, Ownership, Query};
 use chferry_pipeline::{Session, is_synced};
 
 use crate::blueprint;
 use crate::refusal::{Checked, Refusal};
-use crate::tables::{self, Wishes, maker_of};
+use crate::tables::{Wishes, maker_of};
 
 const MAKER: &str = "view";
+const WINDOW_SETTING: &str = "non_replicated_deduplication_window";
 const USE_REFRESH: &str = "read a table's own rows, or set `refresh`";
 
 /// Creates the target if it is missing, and nothing else.
 pub fn prepare(session: &Session, view: &View, target: &TableName) -> Result<views::View, Refusal> {
-    if session.table(target)?.is_none() && !has_database(session, target)? {
-        session
-            .execute(&format!("CREATE DATABASE IF NOT EXISTS {}", name(&target.database)))
-            .map_err(Refusal::blaming("into"))?;
-    }
+    session.create_database(&target.database).map_err(Refusal::blaming("into"))?;
     let object = views::View::name_for(&view.name, target);
     if session.table(&object)?.is_some() {
         return Err(Refusal::of("name", format!("another server has made the view {object}"))
             .with_hint("choose another name, or drop that view"));
     }
-    let query = session.examine_query(&view.sql, &object.with_suffix("__probe")).map_err(Refusal::blaming("sql"))?;
+    let query = session.examine_query(&view.sql, target).map_err(Refusal::blaming("sql"))?;
     let source = view.refresh.is_none().then(|| source_of(session, &query, target)).transpose()?;
     // Under a source that knows no tokens, a window would drop a block that merely equals an earlier one.
     let needs_window = source.as_ref().is_some_and(|source| {
@@ -43,20 +39,13 @@ pub fn prepare(session: &Session, view: &View, target: &TableName) -> Result<vie
             Wishes { settings: view.table_settings.as_ref(), timestamp, unique_id }
                 .arrange(&mut definition, (MAKER, &view.name))?;
             definition.settings.retain(|setting, _| needs_window || setting != WINDOW_SETTING);
-            tables::create(session, target, &definition)?;
+            let field = if view.table_settings.is_some() { "table_settings" } else { "sql" };
+            session.create(target, &definition).map_err(Refusal::blaming(field))?;
             Ownership::Made
         }
     };
     let source = source.map(|source| source.name);
     Ok(views::View { name: object, query: query.text, source, target: target.clone(), ownership })
-}
-
-const WINDOW_SETTING: &str = "non_replicated_deduplication_window";
-
-/// A user may have rights on a database, but not the right to create it.
-fn has_database(session: &Session, table: &TableName) -> Checked<bool> {
-    let found: Vec<serde_json::Value> = session.select(&format!("EXISTS DATABASE {}", name(&table.database)))?;
-    Ok(found.iter().any(|row| row["result"] == 1))
 }
 
 fn source_of(session: &Session, query: &Query, target: &TableName) -> Checked<TableInfo> {
@@ -66,6 +55,10 @@ fn source_of(session: &Session, query: &Query, target: &TableName) -> Checked<Ta
     if source.is_view || source.definition.engine_name() == "Distributed" {
         let why = format!("{} keeps no rows of its own, so it would not feed the view", source.name);
         return Err(Refusal::of("sql", why).with_hint(USE_REFRESH));
+    }
+    if query.needs_whole_source() {
+        return Err(Refusal::of("sql", "it sees one insert at a time, so it cannot use FINAL, SAMPLE or PREWHERE")
+            .with_hint("leave that out, or set `refresh`"));
     }
     if session.feeds(target, &source.name)? {
         return Err(Refusal::of("into", format!("the rows of {target} would come round to it again")));

@@ -2,15 +2,14 @@
 
 use std::time::Duration;
 
-use serde::Deserialize;
-
 use chferry_clickhouse::sql::{Token, list, literal, name, tokens};
 use chferry_clickhouse::{ColumnDefinition, TableDefinition, TableInfo, TableName, Wait, code};
 use chferry_core::{Error, Result, Stop};
 
-use super::{View, keeps_last};
+use super::{View, existing, keeps_last};
 use crate::Session;
 use crate::server::{Failure, Server};
+use crate::session::blame_caller;
 use crate::table::naming;
 
 pub(super) const FILL_PREFIX: &str = "chferry-view-";
@@ -22,26 +21,28 @@ pub struct Query {
 }
 
 impl Session {
-    /// Has the server read a user's SELECT, as the plain view `probe`. Tables without a database are in the URL's.
-    pub fn examine_query(&self, sql: &str, probe: &TableName) -> Result<Query> {
-        let create = format!("CREATE OR REPLACE VIEW {} AS\n{sql}", probe.sql());
-        self.attempt(|client| {
-            match client.stream(&create, "TSV", &mut std::io::sink()).expect("a sink takes everything") {
-                Err(error) if error.code() == Some(code::UNKNOWN_DATABASE) => {
-                    client.execute(&create, "", Wait::Briefly)
-                }
-                created => created,
-            }
-        })?;
-        let text = self.server.select_value::<String>(&format!(
-            "SELECT as_select AS value FROM system.tables WHERE database = {} AND name = {}",
-            literal(&probe.database),
-            literal(&probe.name)
-        ));
-        self.drop_table(probe)?;
-        let text = text?;
-        Ok(Query { columns: columns_of(&self.server, &text)?, text })
+    /// Has the server read a user's SELECT for a view into `target`. Tables without a database are in the URL's.
+    pub fn examine_query(&self, sql: &str, target: &TableName) -> Result<Query> {
+        examine(&self.server, sql, target)
     }
+}
+
+/// By way of a plain view, which lives for a moment.
+pub(super) fn examine(server: &Server, sql: &str, target: &TableName) -> Result<Query> {
+    let probe = TableName::new(&target.database, format!("_chferry_probe_{:x}", fastrand::u64(..)));
+    let (create, client) = (format!("CREATE OR REPLACE VIEW {} AS\n{sql}", probe.sql()), &server.client);
+    server.persist(|| {
+        let created = match client.stream(&create, "TSV", &mut std::io::sink()).expect("a sink takes everything") {
+            Err(error) if error.code() == Some(code::UNKNOWN_DATABASE) => client.execute(&create, "", Wait::Briefly),
+            created => created,
+        };
+        created.map_err(blame_caller)
+    })?;
+    let (database, name) = (literal(&probe.database), literal(&probe.name));
+    let text = format!("SELECT as_select AS value FROM system.tables WHERE database = {database} AND name = {name}");
+    let query = Query { text: server.select_value(&text)?, columns: existing(server, &probe)?.definition.columns };
+    server.drop_table(&probe)?;
+    if query.columns.is_empty() { Err(Error::usage("a view's query can have no parameters")) } else { Ok(query) }
 }
 
 impl Query {
@@ -51,18 +52,16 @@ impl Query {
         let at = leftmost_table(&words, 0)?;
         Some(TableName::new(words[at].unquoted(), words[at + 2].unquoted()))
     }
-}
 
-pub(super) fn columns_of(server: &Server, query: &str) -> Result<Vec<ColumnDefinition>> {
-    #[derive(Deserialize)]
-    struct Row {
-        name: String,
-        r#type: String,
+    /// Whether it reads that table in a way that means nothing for one block.
+    pub fn needs_whole_source(&self) -> bool {
+        let words = Vec::from_iter(tokens(&self.text));
+        leftmost_table(&words, 0).is_some_and(|at| {
+            let mut own = words[at..].iter().take_while(|word| word.depth >= words[at].depth);
+            words[at..].iter().skip(3).take(3).any(|word| matches!(word.text, "FINAL" | "SAMPLE"))
+                || own.any(|word| word.depth == words[at].depth && word.text == "PREWHERE")
+        })
     }
-    let describe = format!("DESCRIBE ({query}) SETTINGS print_pretty_type_names = 0");
-    let sql = if server.client.is_at_least(23, 12) { describe } else { format!("DESCRIBE ({query})") };
-    let rows: Vec<Row> = server.persist(|| server.client.select(&sql, "").map_err(crate::session::blame_caller))?;
-    Ok(rows.into_iter().map(|row| ColumnDefinition::new(row.name, row.r#type)).collect())
 }
 
 /// Where the table of the SELECT that starts at `start` is named, as a database, a dot and a name.
@@ -131,7 +130,7 @@ pub(super) fn fill(
             .ok_or_else(|| Error::new("the view's query names no table"))?,
         None => view.query.clone(),
     };
-    let mut columns = columns_of(server, &query)?;
+    let mut columns = examine(server, &view.query, &view.target)?.columns;
     columns.retain(|column| into.1.column(&column.name).is_some());
     let columns = list(columns.iter().map(|column| name(&column.name)));
     let in_order = if keeps_last(into.1) { " SETTINGS max_threads = 1" } else { "" };

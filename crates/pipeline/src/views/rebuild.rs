@@ -13,7 +13,7 @@ use chferry_clickhouse::{TableDefinition, TableInfo, TableName, Wait};
 use chferry_core::{Error, Report, Result};
 
 use super::pause::{Inflow, wait_for_queries};
-use super::query::{columns_of, fill, fill_prefix};
+use super::query::{examine, fill, fill_prefix};
 use super::{Marked, Ownership, State, View, backfill, existing, twin_of, uuid_of};
 use crate::Session;
 use crate::deliver::now_ms;
@@ -187,7 +187,7 @@ fn replace_rows(server: &Server, views: &[&View]) -> Result<(), Failure> {
 fn definition_for(server: &Server, target: &TableInfo, views: &[&View]) -> Result<TableDefinition> {
     let mut definition = twin_of(target);
     for view in views.iter().filter(|view| view.ownership == Ownership::Made) {
-        for fresh in columns_of(server, &view.query)? {
+        for fresh in examine(server, &view.query, &view.target)?.columns {
             let column = definition.columns.iter_mut().find(|column| column.name == fresh.name);
             column.into_iter().for_each(|column| column.type_name.clone_from(&fresh.type_name));
         }

@@ -75,6 +75,9 @@ fn every_recipe_of_the_docs_gives_its_result() {
     refuses("SELECT missing FROM orders", "t", "sql");
     refuses("SELECT id FROM orders; DROP TABLE orders", "t", "sql");
     refuses("SELECT 1 AS one", "t", "sql");
+    refuses("SELECT id, NULL AS nothing FROM orders", "t", "sql");
+    refuses("SELECT id FROM latest AS l FINAL", "t", "sql");
+    refuses("SELECT id FROM orders WHERE id = {id:String}", "t", "sql");
     refuses("SELECT id AS other FROM orders", "large", "sql");
     refuses("SELECT id FROM large", "orders", "into");
 
