@@ -1,6 +1,6 @@
-//! The server's databases and tables, as they were within the last second.
+//! The server's tables as they were within the last second, and its databases.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,15 +11,16 @@ use parking_lot::Mutex;
 use crate::Result;
 use crate::runner::Runner;
 
-const LIFETIME: Duration = Duration::from_secs(1);
+const TABLES_LAST: Duration = Duration::from_secs(1);
+const DATABASES_LAST: Duration = Duration::from_secs(60);
 const LOCAL_ENGINES: [&str; 5] = ["Atomic", "Memory", "Ordinary", "Replicated", "Shared"];
 const SERVERS_OWN: [&str; 3] = ["INFORMATION_SCHEMA", "information_schema", "system"];
 
-#[derive(Default)]
 pub(crate) struct Catalog {
+    begun: Instant,
     databases: Mutex<Option<(Instant, Arc<Databases>)>>,
-    /// Only those that exist, so that a new table is never taken for none.
     tables: Mutex<HashMap<TableName, Arc<Entry>>>,
+    absent: Mutex<HashSet<TableName>>,
 }
 
 pub(crate) type Databases = HashMap<String, Holds>;
@@ -41,8 +42,24 @@ pub(crate) struct Entry {
 }
 
 impl Catalog {
-    pub fn is_recent(&self) -> bool {
-        self.databases.lock().as_ref().is_some_and(|(read, _)| read.elapsed() < LIFETIME)
+    pub fn new() -> Self {
+        Self { begun: Instant::now(), databases: Mutex::default(), tables: Mutex::default(), absent: Mutex::default() }
+    }
+
+    /// What of it can still be trusted, if that is not all.
+    pub fn aged(&self) -> Option<Self> {
+        let databases = || self.databases.lock().clone().filter(|(read, _)| read.elapsed() < DATABASES_LAST);
+        (self.begun.elapsed() >= TABLES_LAST).then(|| Self { databases: Mutex::new(databases()), ..Self::new() })
+    }
+
+    /// Whether `name` starts as `DB.TABLE` does, with a database that was not there when they were listed.
+    pub fn lacks_database_of(&self, name: &str) -> bool {
+        let known = self.databases.lock();
+        name.split_once('.').zip(known.as_ref()).is_some_and(|((database, _), (_, all))| !all.contains_key(database))
+    }
+
+    pub fn forget_databases(&self) {
+        *self.databases.lock() = None;
     }
 
     pub fn databases(&self, runner: &Runner) -> Result<Arc<Databases>> {
@@ -59,6 +76,16 @@ impl Catalog {
         Ok(databases)
     }
 
+    /// Of the tables that one name may mean, those that are worth asking for. A name that means none is always asked
+    /// for again, so that a new table is never taken for a name of the query's own.
+    pub fn narrow(&self, mut meanings: Vec<TableName>) -> Vec<TableName> {
+        if meanings.iter().any(|table| self.tables.lock().contains_key(table)) {
+            let tables = self.tables.lock();
+            meanings.retain(|table| tables.contains_key(table) || !self.absent.lock().contains(table));
+        }
+        meanings
+    }
+
     /// Those of `names` that exist, in their order.
     pub fn tables(&self, runner: &Runner, names: &[TableName]) -> Result<Vec<Arc<Entry>>> {
         let missing = Vec::from_iter(names.iter().filter(|name| !self.tables.lock().contains_key(name)));
@@ -66,12 +93,14 @@ impl Catalog {
             let databases = list(missing.iter().map(|table| literal(&table.database)));
             let tables = list(missing.iter().map(|table| literal(&table.name)));
             self.load(runner, &format!("database IN ({databases}) AND name IN ({tables})"))?;
+            let absent = Vec::from_iter(missing.into_iter().filter(|name| !self.tables.lock().contains_key(name)));
+            self.absent.lock().extend(absent.into_iter().cloned());
         }
         let tables = self.tables.lock();
         Ok(names.iter().filter_map(|name| tables.get(name).cloned()).collect())
     }
 
-    pub fn load(&self, runner: &Runner, condition: &str) -> Result<Vec<Arc<Entry>>> {
+    fn load(&self, runner: &Runner, condition: &str) -> Result<()> {
         let rows = runner.look_up(&format!(
             "SELECT database, name, engine, engine_full, create_table_query, comment, as_select FROM system.tables \
              WHERE {condition}"
@@ -80,9 +109,8 @@ impl Catalog {
             let definition = TableDefinition::parse(&create, &engine_full, &comment);
             Arc::new(Entry { name: TableName::new(database, name), engine, definition, create, select })
         };
-        let entries = Vec::from_iter(rows.into_iter().map(entry));
-        self.tables.lock().extend(entries.iter().map(|entry| (entry.name.clone(), Arc::clone(entry))));
-        Ok(entries)
+        self.tables.lock().extend(rows.into_iter().map(entry).map(|entry| (entry.name.clone(), entry)));
+        Ok(())
     }
 }
 

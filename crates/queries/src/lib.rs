@@ -62,7 +62,11 @@ mod sealed {
 
 impl Queries {
     pub fn new(client: Client, limits: Limits) -> Result<Self> {
-        Ok(Self { runner: Runner::new(client, limits)?, verdicts: Verdicts::default(), catalog: Mutex::default() })
+        Ok(Self {
+            runner: Runner::new(client, limits)?,
+            verdicts: Verdicts::default(),
+            catalog: Mutex::new(Arc::new(Catalog::new())),
+        })
     }
 
     pub fn client(&self) -> &Client {
@@ -70,16 +74,19 @@ impl Queries {
     }
 
     pub fn ask<Q: Question>(&self, question: &Q, reach: Reach) -> Result<Q::Reply> {
-        let known = Arc::clone(&self.catalog.lock());
-        if known.is_recent() {
-            match question.answer(&mut Session::new(self, known, reach)) {
-                // The table or column may have been made a moment ago.
-                Err(Error::Invalid { .. } | Error::NotFound { .. }) => {}
-                outcome => return outcome,
-            }
+        let answer = |catalog| question.answer(&mut Session::new(self, catalog, reach));
+        match answer(self.catalog(Catalog::aged)) {
+            // The database, table or column may have been made a moment ago.
+            Err(Error::Invalid { .. } | Error::NotFound { .. }) => answer(self.catalog(|_| Some(Catalog::new()))),
+            outcome => outcome,
         }
-        let fresh = Arc::new(Catalog::default());
-        *self.catalog.lock() = Arc::clone(&fresh);
-        question.answer(&mut Session::new(self, fresh, reach))
+    }
+
+    fn catalog(&self, successor: impl FnOnce(&Catalog) -> Option<Catalog>) -> Arc<Catalog> {
+        let mut catalog = self.catalog.lock();
+        if let Some(next) = successor(&catalog) {
+            *catalog = Arc::new(next);
+        }
+        Arc::clone(&catalog)
     }
 }

@@ -65,7 +65,7 @@ route!(/** Rows by their ids */ records, "/api/v1/query/records", Records, Recor
 route!(/** A column's most frequent values */ top_values, "/api/v1/query/top-values", TopValues, TopValuesReply);
 route!(/** Metrics by dimensions */ metric_report, "/api/v1/query/metric-report", MetricReport, PageReply);
 
-/// The tables that the token may query, with their columns
+/// The tables that the token may query
 #[utoipa::path(get, path = "/api/v1/query/tables", tag = "queries", params(Tables),
     responses((status = 200, description = "The tables", body = TablesReply)))]
 async fn list_tables(

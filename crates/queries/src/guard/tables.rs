@@ -20,14 +20,17 @@ const DEEPEST_VIEW: usize = 8;
 impl Session<'_> {
     /// Gives the tables that the names may mean.
     pub(super) fn admit_mentions(&self, field: &str, mentions: &Mentions, depth: usize) -> Result<Vec<Arc<Entry>>> {
-        let names = mentions.sources.iter().chain(&mentions.sets).flatten();
-        let meanings = Vec::from_iter(names.flat_map(|name| self.meanings(name)));
+        let meanings_of = |readings: &Vec<String>| Vec::from_iter(readings.iter().flat_map(|name| self.meanings(name)));
+        let names = mentions.sources.iter().chain(&mentions.sets);
+        if names.clone().any(|readings| self.catalog.lacks_database_of(&readings[0])) {
+            self.catalog.forget_databases();
+        }
+        let meanings = Vec::from_iter(names.flat_map(|readings| self.catalog.narrow(meanings_of(readings))));
         let entries = self.admit_tables(field, meanings, depth)?;
         // A name with a database that we do not know cannot be judged. One without may be the query's own.
         let is_known = |table: TableName| is_harmless(&table) || entries.iter().any(|entry| entry.name == table);
-        let is_unknown = |readings: &&Vec<String>| {
-            readings[0].contains('.') && !readings.iter().flat_map(|name| self.meanings(name)).any(is_known)
-        };
+        let is_unknown =
+            |readings: &&Vec<String>| readings[0].contains('.') && !meanings_of(readings).into_iter().any(is_known);
         match mentions.sources.iter().find(is_unknown).filter(|_| self.reach == Reach::Data) {
             Some(readings) => Err(Error::no_table(field, &readings[0])),
             None => Ok(entries),
@@ -59,6 +62,17 @@ impl Session<'_> {
         Ok(entries)
     }
 
+    /// Whether the caller may read a table of users' data. It is looked up only if its engine does not tell.
+    pub(crate) fn may_list(&self, table: &TableName, engine: &str) -> Result<bool> {
+        if self.reach == Reach::Everything || is_local(engine) {
+            return Ok(true);
+        }
+        match self.admit_tables("table", vec![table.clone()], 0) {
+            Err(Error::Forbidden { .. } | Error::NotFound { .. }) => Ok(false),
+            outcome => outcome.map(|_| true),
+        }
+    }
+
     pub(crate) fn admit_entry(&self, field: &str, entry: &Entry, depth: usize) -> Result<()> {
         let refusal = |why: &str| Error::forbidden(field, format!("a query token may not read {}: {why}", entry.name));
         if self.reach == Reach::Everything || is_local(&entry.engine) {
@@ -88,7 +102,8 @@ impl Session<'_> {
 }
 
 fn is_harmless(table: &TableName) -> bool {
-    table.database == "system" && HARMLESS_SYSTEM_TABLES.contains(&&*table.name)
+    let name = table.name.split(" (alias ").next().unwrap_or_default();
+    table.database == "system" && HARMLESS_SYSTEM_TABLES.contains(&name)
 }
 
 fn is_local(engine: &str) -> bool {

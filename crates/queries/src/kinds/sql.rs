@@ -35,11 +35,11 @@ pub struct SqlReply {
 }
 
 #[derive(Serialize, ToSchema)]
-pub(super) struct TypedColumn {
-    pub name: String,
+struct TypedColumn {
+    name: String,
     /// ClickHouse's
     #[serde(rename = "type")]
-    pub type_name: String,
+    type_name: String,
 }
 
 impl Question for Sql {

@@ -1,16 +1,18 @@
 //! The tables that there are to query.
 
+use chferry_clickhouse::TableName;
 use chferry_clickhouse::sql::{list, literal};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::sql::TypedColumn;
-use crate::catalog::{Entry, Holds};
+use crate::catalog::Holds;
 use crate::sealed::Asked;
 use crate::session::Session;
-use crate::{Error, Question, Result};
+use crate::{Question, Result};
 
 const MOST_TABLES: usize = 2000;
+/// Our state, and the tables that stand behind others or are being built.
+const INNER_NAMES: &str = "^(_chferry|[.]inner)|__(staging|local)_[0-9a-f]{8}";
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -30,7 +32,6 @@ struct ListedTable {
     /// `DB.TABLE`, quoted where SQL needs it
     table: String,
     engine: String,
-    columns: Vec<TypedColumn>,
 }
 
 impl Question for Tables {
@@ -43,26 +44,21 @@ impl Asked for Tables {
     type Reply = TablesReply;
 
     fn answer(&self, session: &mut Session<'_>) -> Result<TablesReply> {
+        session.catalog.forget_databases();
         let databases = session.databases()?;
         let databases = databases.iter().filter(|(_, holds)| **holds == Holds::Data).map(|(name, _)| literal(name));
-        let condition = format!(
-            "database IN ({}) AND NOT match(name, '^(_chferry|[.]inner)') ORDER BY database, name LIMIT {MOST_TABLES}",
+        let rows = session.runner().look_up(&format!(
+            "SELECT database, name, engine FROM system.tables WHERE database IN ({}) \
+             AND NOT match(name, '{INNER_NAMES}') ORDER BY database, name LIMIT {MOST_TABLES}",
             list(databases.chain(["''".into()]))
-        );
+        ))?;
         let mut tables = Vec::new();
-        for entry in session.catalog.load(session.runner(), &condition)? {
-            match session.admit_entry("table", &entry, 0) {
-                Ok(()) => tables.push(listed(&entry)),
-                Err(Error::Forbidden { .. } | Error::NotFound { .. }) => {}
-                Err(error) => return Err(error),
+        for [database, name, engine] in rows {
+            let table = TableName::new(database, name);
+            if session.may_list(&table, &engine)? {
+                tables.push(ListedTable { table: table.to_string(), engine });
             }
         }
         Ok(TablesReply { tables })
     }
-}
-
-fn listed(entry: &Entry) -> ListedTable {
-    let columns = entry.definition.columns.iter();
-    let columns = columns.map(|column| TypedColumn { name: column.name.clone(), type_name: column.type_name.clone() });
-    ListedTable { table: entry.name.to_string(), engine: entry.engine.clone(), columns: columns.collect() }
 }

@@ -43,23 +43,37 @@ fn every_layout_shows_its_current_rows() {
         site.run(&sync, 0);
         site.run(&format!("{sync}_spread --cluster shards"), 0);
     }
-    for (table, tombstone, live, dead) in [
-        ("airbyte", "_ab_cdc_deleted_at Nullable(String)", "NULL", "'2024-01-01'"),
-        ("soft", "_propel_is_deleted Bool", "false", "true"),
-    ] {
-        site.sql(&format!(
-            "CREATE TABLE {table} (id Int64, n Int64, {tombstone}) ENGINE = ReplacingMergeTree ORDER BY id"
-        ));
-        site.sql(&format!("SYSTEM STOP MERGES {table}"));
-        site.sql(&format!("INSERT INTO {table} VALUES (1, 10, {live}), (2, 20, {live}), (3, 30, {live})"));
-        site.sql(&format!("INSERT INTO {table} VALUES (1, 11, {live}), (2, 20, {dead})"));
-    }
     let dashboard = Dashboard::open(site, "");
-    for table in ["dedup", "dedup_spread", "history", "history_spread", "history__current", "airbyte", "soft"] {
+    let Dashboard { site, serve, .. } = &dashboard;
+    let columns =
+        json!([{"name": "id", "type": "INT64"}, {"name": "n", "type": "INT64"}, {"name": "at", "type": "TIMESTAMP"}]);
+    let pool = serve.create("pools", json!({"name": "pool", "columns": columns, "timestamp": "at", "unique_id": "id"}));
+    let door = pool["webhook_url"].as_str().unwrap().strip_prefix(&serve.url()).unwrap();
+    let at = "2024-01-01T00:00:00Z";
+    for (place, (op, id, n)) in changes.into_iter().enumerate() {
+        let method = if op == "d" { "DELETE" } else { "POST" };
+        serve.send(method, door, &[], json!([{"id": id, "n": n, "at": at}]).to_string()).is(200);
+        site.append(
+            "rows.jsonl",
+            format!("{}\n", json!({"id": id, "n": n, "v": place, "_ab_cdc_deleted_at": (op == "d").then_some(at)})),
+        );
+    }
+    for layout in ["airbyte", "propel"] {
+        site.run(
+            &format!("sync rows.jsonl --mode dedup --key id --cursor v --layout {layout} --into {{db}}.{layout}"),
+            0,
+        );
+    }
+    serve.wait_for("pools/pool", |pool| pool["queued_events"] == 0);
+    let series = dashboard.ask("time-series", "pool", json!({"metric": {"type": "count"}, "granularity": "DAY"}));
+    assert_eq!((&series["labels"], &series["values"]), (&json!(["2024-01-01T00:00:00.000Z"]), &json!(["2"])));
+
+    for table in ["dedup", "dedup_spread", "history", "history_spread", "history__current", "airbyte", "propel", "pool"]
+    {
         check(&dashboard, table);
     }
     assert_eq!(dashboard.sql("SELECT sum(n), count() FROM dedup_spread", json!({})), json!([["41", "2"]]));
-    for table in ["dedup", "history__current", "airbyte", "soft"] {
+    for table in ["dedup", "history__current", "airbyte", "propel", "pool"] {
         let query =
             format!("SELECT sum(a.n), (SELECT count() FROM {table}) FROM {table} AS a JOIN {table} AS b USING id");
         assert_eq!(dashboard.sql(&query, json!({})), json!([["41", "2"]]), "{table}");

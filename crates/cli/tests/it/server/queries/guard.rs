@@ -84,6 +84,15 @@ fn a_query_token_reads_data_and_nothing_else() {
         assert_eq!(dashboard.sql("SELECT count() FROM {name:Identifier}", json!({"name": "t"})), json!([["1"]]));
         refused("sql", json!({"query": "SELECT count() FROM {name:Identifier}", "params": {"name": name}}));
     }
+    dashboard.site.sql(&format!("CREATE DATABASE {db}_late"));
+    dashboard.site.sql(&format!("CREATE TABLE {db}_late.far AS far"));
+    refused("sql", json!({"query": format!("SELECT 'a' IN {db}_late.far")}));
+    dashboard.site.sql(&format!("DROP DATABASE {db}_late"));
+    let uuid = dashboard
+        .site
+        .sql("SELECT uuid FROM system.tables WHERE database = currentDatabase() AND name = '_chferry_state'");
+    let by_uuid = dashboard.api.post("sql", json!({"query": format!("SELECT * FROM t UUID '{}'", uuid[0])}));
+    assert!(!by_uuid.text.contains(SECRET), "{by_uuid}");
     refused("query/counter", json!({"table": "system.settings", "metric": {"type": "count"}}));
     let as_table = json!({"table": format!("url('http://{host}/')"), "metric": {"type": "count"}});
     dashboard.api.post("query/counter", as_table).is(404);
@@ -109,8 +118,8 @@ fn a_query_token_reads_data_and_nothing_else() {
     dashboard.site.check("SELECT n FROM t", &["1"]);
     assert_eq!(listener.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
 
-    let harmless = "SELECT file, `system.one`, 'file(x) FROM system.users', (SELECT sum(n) FROM doubled), \
-                    arrayMap(toString, [n]), n IN on_data FROM t";
+    let harmless = "SELECT file, t.`system.one`, 'file(x) FROM system.users', (SELECT sum(n) FROM doubled), \
+                    arrayMap(toString, [n]), n IN on_data FROM t, system.one AS one";
     assert_eq!(
         dashboard.sql(harmless, json!({})),
         json!([["a", "0", "file(x) FROM system.users", "2", "[\"1\"]", "1"]])
