@@ -39,3 +39,16 @@ require_uv() {
     python3 -m pip install --quiet --disable-pip-version-check --upgrade --target "$tools" uv ||
         fail "cannot install uv" "check the network and pip's settings, or install uv yourself"
 }
+
+# The web page's test drives Chromium. Root gets Debian's packages without being asked.
+require_browser() {
+    has chromedriver && return
+    if [ "$(id -u)" = 0 ] && has apt-get; then
+        echo "Installing chromium and chromium-driver" >&2
+        apt-get update -qq >/dev/null &&
+            DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium chromium-driver >/dev/null &&
+            return
+    fi
+    fail "chromedriver, which the web page's test uses, is not installed" \
+        "run: apt install chromium chromium-driver, or dnf install chromium chromedriver"
+}

@@ -23,6 +23,7 @@ mod store;
 mod syncs;
 mod tokens;
 mod views;
+mod web;
 
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
@@ -69,7 +70,7 @@ fn query_routes() -> Routes {
 
 /// The routes that need no token. No middleware stands before them.
 fn open_routes() -> Routes {
-    Routes::default().merge(http::health::routes()).merge(pools::door::routes())
+    Routes::default().merge(http::health::routes()).merge(pools::door::routes()).merge(web::routes())
 }
 
 /// Starts what works in the background. Each worker ends when `app.stop` is requested.

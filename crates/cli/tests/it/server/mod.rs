@@ -13,3 +13,4 @@ mod secrets;
 mod syncs;
 mod terraform;
 mod views;
+mod web;
