@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use clap::ValueEnum;
 use clap::builder::PossibleValue;
 
-use crate::{cases, mongodb, mysql, network, opensearch, postgres, webhook};
+use crate::{cases, dashboard, mongodb, mysql, network, opensearch, postgres, webhook};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Choice {
@@ -16,6 +16,7 @@ pub enum Choice {
     MongoDb(mongodb::Case),
     OpenSearch(opensearch::Case),
     Webhook(webhook::Case),
+    Dashboard(dashboard::Case),
 }
 
 impl Choice {
@@ -35,6 +36,7 @@ impl ValueEnum for Choice {
                 all(Choice::MongoDb),
                 all(Choice::OpenSearch),
                 all(Choice::Webhook),
+                all(Choice::Dashboard),
             ]
             .concat()
         });
@@ -48,6 +50,7 @@ impl ValueEnum for Choice {
             Self::Postgres(case) => case.to_possible_value(),
             Self::MySql(case) => case.to_possible_value(),
             Self::MongoDb(case) => case.to_possible_value(),
+            Self::Dashboard(case) => case.to_possible_value(),
             Self::OpenSearch(case) => case.to_possible_value(),
             Self::Webhook(case) => case.to_possible_value(),
         }

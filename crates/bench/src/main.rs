@@ -6,6 +6,7 @@ mod airbyte;
 mod apitap;
 mod cases;
 mod choice;
+mod dashboard;
 mod data;
 mod dlt;
 mod events;
@@ -20,6 +21,7 @@ mod python;
 mod race;
 mod report;
 mod run;
+mod served;
 mod server;
 mod webhook;
 
@@ -160,6 +162,7 @@ fn run_case(bench: &Bench, choice: Choice, arguments: &Arguments) -> Result<Vec<
         Choice::Postgres(case) => case.run(&name, bench, rows, rounds),
         Choice::MySql(case) => case.run(&name, bench, rows, rounds),
         Choice::MongoDb(case) => case.run(&name, bench, rows, rounds),
+        Choice::Dashboard(case) => case.run(bench, rows, rounds),
         Choice::OpenSearch(case) => case.run(&name, bench, rows, rounds),
         Choice::Webhook(case) => case.run(&name, bench, rows),
     }

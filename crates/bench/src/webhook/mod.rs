@@ -2,8 +2,6 @@
 
 mod http;
 
-use std::io::{BufRead, BufReader};
-use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -15,6 +13,7 @@ use serde_json::{Value, json};
 use crate::SCRATCH;
 use crate::measure::cpu_of_process;
 use crate::run::Bench;
+use crate::served::Served;
 use crate::server::{DATABASE, READ_SETTINGS, Server, TABLE};
 use http::{Connection, flood, post};
 
@@ -27,7 +26,6 @@ const COLUMNS: [(&str, &str, &str); 6] = [
     ("amount", "DOUBLE", "Float64"),
     ("paid", "BOOLEAN", "Bool"),
 ];
-const TOKEN: &str = "the-token-of-the-benchmark";
 const DISTINCT_EVENTS: usize = 200_000;
 /// Delays until visible are too high by up to this.
 const LOOK_INTERVAL: Duration = Duration::from_millis(100);
@@ -55,9 +53,6 @@ struct Outcome {
     longest_delay: Duration,
     server_cpu: Duration,
 }
-
-/// Ends the server when dropped.
-struct Serving(Child);
 
 impl Case {
     /// Fewer `rows` than the default shorten the run in proportion.
@@ -101,30 +96,19 @@ impl Load {
     fn post_to_pool(&self, bench: &Bench) -> Result<(Outcome, Duration)> {
         bench.server.reset()?;
         let scratch = tempfile::tempdir_in(bench.root.join(SCRATCH))?;
-        let mut serve = Command::new(bench.chferry.as_ref().context("chferry is left out")?);
-        serve.args(["serve", "--listen", "127.0.0.1:0", "--data-dir"]).arg(scratch.path());
-        serve.env("CHFERRY_TO", bench.server.url()).env("CHFERRY_ADMIN_TOKEN", TOKEN);
-        let mut serving = Serving(serve.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?);
-        let mut log =
-            BufReader::new(serving.0.stderr.take().context("the server has no log")?).lines().map_while(Result::ok);
-        let port_in = |line: String| {
-            serde_json::from_str::<Value>(&line).ok()?["address"].as_str()?.rsplit(':').next()?.parse().ok()
-        };
-        let port: u16 = log.find_map(port_in).context("the server did not start")?;
-        thread::spawn(move || log.filter(|line| !line.contains("\"INFO\"")).for_each(|line| eprintln!("{line}")));
-
+        let served = Served::start(bench, scratch.path())?;
         let columns = COLUMNS.map(|(name, kind, _)| json!({"name": name, "type": kind, "nullable": false}));
         let pool = json!({"name": "events", "into": DATABASE, "columns": columns, "timestamp": "at"});
-        let creation = post("/api/v1/pools", &format!("Authorization: Bearer {TOKEN}\r\n"), &pool.to_string());
-        let created = Connection::open(port)?.call(&creation)?;
+        let created = served.call("/api/v1/pools", Some(&pool))?;
         let key =
             created.split("/v1/").nth(1).and_then(|rest| rest.split('"').next()).context("the pool has no URL")?;
         let events = Vec::from_iter(events().map(|event| event.to_string()));
         let body =
             |events: &[String]| if self.batch == 1 { events.concat() } else { format!("[{}]", events.join(",")) };
         let request = |events| post(&format!("/v1/{key}"), "Content-Type: application/json\r\n", &body(events));
-        let outcome = self.measure(&bench.server, port, &Vec::from_iter(events.chunks(self.batch).map(request)))?;
-        Ok((outcome, cpu_of_process(serving.0.id())?))
+        let outcome =
+            self.measure(&bench.server, served.port, &Vec::from_iter(events.chunks(self.batch).map(request)))?;
+        Ok((outcome, cpu_of_process(served.process.id())?))
     }
 
     fn measure(&self, server: &Server, port: u16, requests: &[Vec<u8>]) -> Result<Outcome> {
@@ -201,11 +185,5 @@ impl Outcome {
             self.refusals,
             self.server_cpu.as_secs_f64() * 1e6 / self.events as f64
         )
-    }
-}
-
-impl Drop for Serving {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
     }
 }
