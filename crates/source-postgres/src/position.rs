@@ -43,6 +43,20 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_streams_stored_position_keeps_its_form() {
+        let stored = serde_json::json!({
+            "layout": {"oid": 7, "columns": {"1": ["id", 23, -1]}, "retired": [], "withheld": [], "stamp": 9, "files": {"7": 8}},
+            "scan": {"order": {"key": ["id"]}, "ranges": {"0": {"part": 0, "after": ["5"], "through": null}}, "updates": 0},
+            "log": {
+                "run": 1, "member": [2, 3], "has_landed": true,
+                "join": {"from": "0/10", "snapshot": "0/10", "snapshot_ms": 4, "resumed": "0/20", "must_sweep": false, "fetched": "0/0"},
+            },
+            "format": 1,
+        });
+        assert_eq!(store(&load::<Position>(&stored).unwrap()), stored);
+    }
+
+    #[test]
     fn a_position_reads_back_unless_its_format_is_another() {
         let place = Place { lsn: Lsn(0x1_0000_00ab), changes: 3 };
         let mut stored = store(&Shared { log: Some(place), ..Shared::default() });

@@ -16,9 +16,9 @@ use super::window::Window;
 use super::{Layout, Place};
 use crate::MySql;
 use crate::catalog::{Selected, TableName};
-use crate::client::Connection;
+use crate::client::{Connection, Reader};
 use crate::fault::{Fault, Outcome};
-use crate::values::Collations;
+use crate::values::{Collations, Row};
 
 /// Larger windows only leave the processor's cache.
 const WINDOW_BYTES: usize = 2 << 20;
@@ -280,7 +280,11 @@ impl Followed<'_> {
         }
         let Some((.., relation)) = &self.relation else { return Ok(None) };
         self.window.push(relation, change, event.images);
-        Ok(Some(event.images.len() + 8 * relation.cells.len() + size_of::<Change>()))
+        // A null is one bit here, and takes its full width in a column. The first row stands for the others.
+        let mut rest = Reader(event.images);
+        relation.split(&mut rest, &mut Row::with_capacity(relation.cells.len()))?;
+        let rows = event.images.len() / (event.images.len() - rest.0.len()).max(1);
+        Ok(Some(event.images.len() + rows * (4 * relation.cells.len() + size_of::<Change>())))
     }
 }
 

@@ -11,7 +11,10 @@ fn ranges_over_ids_of_several_types_give_each_document_once_through_a_kill() {
     let pair = Pair::with((0..1500).map(|n| doc! {"_id": id(n), "id": n, "pad": "x".repeat(24_000)}));
     let options = "--memory 32MB --parallel 3";
     pair.call_sync(options).killed_at(Failpoint::AfterCheckpoint, 3).run().killed();
-    assert!(pair.sync(&format!("{options} --json"), 0).json()["rows"].as_u64().unwrap() < 1500);
+    pair.source.set("t", 0, doc! {"pad": "changed"});
+    pair.sync(options, 0);
+    // The second run went on, and did not start over.
+    pair.check("SELECT length(pad) FROM t WHERE id = 0", &["24000"]);
     pair.check_ids("t", 0..1500);
 }
 

@@ -1,6 +1,7 @@
 //! What transactions do, as the log has it.
 
 use super::Pair;
+use crate::support::Site;
 
 const TABLE: &str =
     "CREATE TABLE t (id int PRIMARY KEY, n int NOT NULL, j json); INSERT INTO t VALUES (9, 9, '{\"a\": 1}');";
@@ -12,28 +13,42 @@ fn a_history_has_each_change_once_and_in_order() {
     pair.source.sql(
         "BEGIN; INSERT INTO t VALUES (1, 1, NULL); UPDATE t SET n = 2 WHERE id = 1; UPDATE t SET id = 2 WHERE id = 1;
          SAVEPOINT s; DELETE FROM t; ROLLBACK TO s; DELETE FROM t WHERE id = 9; COMMIT;
-         TRUNCATE t; INSERT INTO t VALUES (3, 3, NULL);
-         XA START 'x'; INSERT INTO t VALUES (4, 4, NULL); XA END 'x'; XA PREPARE 'x'; XA COMMIT 'x'",
+         TRUNCATE t; INSERT INTO t VALUES (3, 3, NULL)",
     );
     pair.sync("", 0).never_says("snapshot");
-    let changes = ["r|9|9", "c|1|1", "u|1|2", "d|1|2", "c|2|2", "d|9|9", "t|0|0", "c|3|3", "c|4|4"];
+    let changes = ["r|9|9", "c|1|1", "u|1|2", "d|1|2", "c|2|2", "d|9|9", "t|0|0", "c|3|3"];
     pair.check("SELECT __op, id, n FROM t ORDER BY __version", &changes);
     pair.check("SELECT count() FROM t WHERE abs(__source_ts_ms / 1000 - toUnixTimestamp(now())) > 3600", &["0"]);
     pair.check_equal("t", "id, n");
 }
 
 #[test]
-fn what_the_log_does_not_give_as_rows_is_mended_by_a_snapshot() {
+fn a_write_that_is_logged_as_a_statement_is_mended_by_a_snapshot() {
     let pair = Pair::with(TABLE);
     pair.sync("--mode dedup", 0);
-    for (script, reason) in [
-        ("SET binlog_format = STATEMENT; UPDATE t SET n = n + 1", "as a statement"),
-        ("XA START 'y'; INSERT INTO t VALUES (5, 5, NULL); XA END 'y'; XA PREPARE 'y'; XA ROLLBACK 'y'", "rolled back"),
-    ] {
-        pair.source.sql(script);
-        pair.sync("", 0).says(reason);
-        pair.check_equal("t", "id, n");
-    }
+    pair.source.sql("SET binlog_format = STATEMENT; UPDATE t SET n = n + 1");
+    pair.sync("", 0).says("as a statement");
+    pair.check_equal("t", "id, n");
+}
+
+/// On a server of its own, since a transaction that is open when another sync begins gives that one a new snapshot.
+#[test]
+fn xa_transactions_count_only_if_they_are_committed() {
+    let pair = Pair::apart("", Site::new(), TABLE);
+    let prepare =
+        |id| format!("XA START 'x{id}'; INSERT INTO t VALUES ({id}, 0, NULL); XA END 'x{id}'; XA PREPARE 'x{id}';");
+    pair.source.sql(&prepare(1));
+    pair.sync("--mode dedup", 0);
+    pair.source.sql(&format!("XA COMMIT 'x1'; {}{}", prepare(2), prepare(3)));
+    pair.sync("", 0).says("was open during");
+    pair.source.sql(&format!("XA ROLLBACK 'x2'; XA COMMIT 'x3'; {}", prepare(4)));
+    pair.sync("", 0);
+    pair.source.sql("XA ROLLBACK 'x4'");
+    pair.sync("", 0).says("rolled back");
+    pair.check_equal("t", "id, n");
+    pair.source.sql(&format!("{} XA COMMIT 'x5'", prepare(5)));
+    pair.sync("", 0).never_says("snapshot");
+    pair.check_equal("t", "id, n");
 }
 
 #[test]
