@@ -145,7 +145,9 @@ fn addition(tokens: &[Token]) -> Option<Clause> {
         |pair: &[&Token]| (pair[0].is("NOT") && pair[1].is("NULL")) || (pair[0].is("DEFAULT") && !pair[1].is("NULL"));
     let is_filled =
         options.windows(2).any(fills) || options.iter().any(|token| token.is("AS AUTO_INCREMENT SERIAL KEY"));
-    Some(Clause::Add { column, place, is_filled })
+    // Without `explicit_defaults_for_timestamp`, a timestamp that does not say NULL cannot be.
+    let may_be_filled = options.first()?.is("TIMESTAMP") && !options.iter().any(|token| token.is("NULL"));
+    Some(Clause::Add { column, place, is_filled: is_filled || may_be_filled })
 }
 
 /// A name, a type with its options, and maybe a place.

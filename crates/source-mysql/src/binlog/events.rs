@@ -31,6 +31,7 @@ pub(super) mod kind {
     pub const ROWS_V1: u8 = 23;
     pub const ROWS: u8 = 30;
     pub const INCIDENT: u8 = 26;
+    pub const HEARTBEAT: u8 = 27;
     pub const GTID: u8 = 33;
     pub const ANONYMOUS_GTID: u8 = 34;
     pub const XA_PREPARE: u8 = 38;

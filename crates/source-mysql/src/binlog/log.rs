@@ -121,6 +121,7 @@ impl State {
             kind::INCIDENT => {
                 return Err(Fault::Gap("MySQL has noted in its binary log that it failed to log changes".into()));
             }
+            kind::HEARTBEAT if event.body != self.place.file.as_bytes() => {}
             other => {
                 self.has_begun_file |= other == kind::FORMAT;
                 if self.transaction.is_none() {

@@ -64,4 +64,7 @@ fn check_names_each_lack_and_its_cures_are_enough() {
     pair.check_equal("faces", "face");
     // The log lacks the cascade, as `check` has warned.
     pair.check("SELECT id FROM child__current", &["1"]);
+    pair.run(&format!("verify {url}"), 3);
+    pair.run(&format!("verify {url} --repair"), 0);
+    pair.check_equal("child", "id");
 }
