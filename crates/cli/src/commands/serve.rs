@@ -8,7 +8,7 @@ use std::time::Duration;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 
 use chferry_core::source::Source;
-use chferry_core::{Error, Result};
+use chferry_core::{Error, Result, Stop};
 use chferry_pipeline::parse_memory;
 use chferry_server::{FirstToken, LogFormat, QueryLimits, Server, Settings, SourceKinds, start_logging};
 
@@ -61,6 +61,7 @@ impl Serve {
         let secret_key = secret::from_environment("CHFERRY_SECRET_KEY")?;
         let listener = Server::listen(&self.listen)?;
         let destination = call.open(&target)?;
+        return_freed_memory(call.context.stop.clone())?;
         let verbosity = call.global.verbosity();
         start_logging(self.log_format, verbosity == Verbosity::Verbose, verbosity == Verbosity::Quiet);
         let settings = Settings {
@@ -96,6 +97,22 @@ impl Serve {
         };
         format!("chferry is serving {url}\n{login}\n")
     }
+}
+
+/// The allocator gives memory back only in the course of other work, so an idle server would keep its last sync's.
+fn return_freed_memory(stop: Stop) -> Result<()> {
+    // One value that stays would hold a whole huge page.
+    #[cfg(target_os = "linux")]
+    // SAFETY: this option takes numbers only, and touches no memory.
+    unsafe {
+        libc::prctl(libc::PR_SET_THP_DISABLE, 1_usize, 0_usize, 0_usize, 0_usize)
+    };
+    std::thread::Builder::new().name("memory".into()).spawn(move || {
+        while !stop.wait(Duration::from_secs(1)) {
+            mimalloc::collect(false);
+        }
+    })?;
+    Ok(())
 }
 
 struct BuiltInSources {
