@@ -56,10 +56,13 @@ pub(crate) enum Failure {
 impl Server {
     pub fn connect(destination: &Destination, context: &Context, follows: bool) -> Result<Self> {
         // An idle cloud service lets connections time out while it wakes. Any other failure is told at once.
-        let started = Instant::now();
+        let (started, mut attempts) = (Instant::now(), 0);
         let client = loop {
+            attempts += 1;
             match Client::connect(&destination.address) {
-                Err(ServerError::Network(cause)) if started.elapsed() < first_contact_patience(&cause) => {
+                Err(ServerError::Network(cause))
+                    if attempts < 4 || started.elapsed() < first_contact_patience(&cause) =>
+                {
                     destination.revive.iter().for_each(|revive| revive());
                     if context.stop.wait(Duration::from_millis(100)) {
                         return Err(Error::interrupted());

@@ -68,7 +68,11 @@ pub fn exception(code: u32) -> Reply {
 /// Plays the server's part until a request is whole, and lets `answer` deal with it.
 pub fn converse(stream: TcpStream, port: u16, answer: &dyn Fn(Request) -> Option<Reply>) -> io::Result<()> {
     let mut packets = Packets { stream: BufReader::new(stream), seen: Vec::new() };
-    packets.skip("nsnnnsss")?;
+    // After a cut connection, chferry looks whether the port speaks TLS.
+    if packets.number()? != 0 {
+        return Ok(());
+    }
+    packets.skip("snnnsss")?;
     let greeting = std::mem::take(&mut packets.seen);
     // Its name, version and revision; its time zone, display name and patch.
     packets.stream.get_mut().write_all(&[0; 8])?;
