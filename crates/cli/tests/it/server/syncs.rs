@@ -165,6 +165,23 @@ fn runs_share_one_memory_budget() {
 }
 
 #[test]
+fn an_early_continuous_run_gives_up_memory_for_later_ones() {
+    let site = Site::new();
+    site.write("rows.jsonl", lines(0..3));
+    // Six of the smallest shares, and the first sync starts with more than one.
+    let server = Serve::run(site.call("serve --listen 127.0.0.1:0 --memory 96MB"));
+    server.create("sources", json!({"name": "rows", "url": "rows.jsonl"}));
+    for name in ["a", "b", "c", "d", "e", "f"] {
+        let into = format!("{}.{name}", site.database);
+        server.create("syncs", json!({"name": name, "source": "rows", "into": into, "schedule": "continuous"}));
+        site.wait_for(&format!("SELECT count() FROM {name}"), &["3"]);
+    }
+    site.append("rows.jsonl", lines(3..4));
+    site.wait_for("SELECT count(), uniqExact(_table, id) FROM merge('^[a-f]$')", &["24|24"]);
+    assert!(server.get("syncs/a/runs").text.contains("a smaller share"));
+}
+
+#[test]
 fn a_panic_fails_one_run_and_not_the_server() {
     for place in [Failpoint::StagingCreated, Failpoint::BeforeInsert] {
         let site = Site::new();
