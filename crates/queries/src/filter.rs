@@ -113,7 +113,7 @@ pub(crate) fn value_of(column: Column<'_>, field: &str, text: &str, zone: &TimeZ
             Ok(format!("toDate32({})", literal(text)))
         }
         _ if column.is_date() => Ok(time::date_sql(zone.to_datetime(time::parse(field, text, zone)?).date())),
-        _ if column.is_time() => Ok(time::instant_sql(time::parse(field, text, zone)?)),
+        _ if column.is_time() => Ok(time::instant_sql(time::parse(field, text, zone)?, column)),
         _ => Ok(literal(text)),
     }
 }

@@ -5,12 +5,14 @@ mod range;
 mod unit;
 
 use chferry_clickhouse::sql::literal;
+use chferry_core::Scalar;
 use jiff::Timestamp;
 use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
 
 pub(crate) use self::buckets::{Buckets, Granularity};
 pub(crate) use self::range::{Bounds, TimeRange};
+use crate::table::Column;
 use crate::{Error, Result};
 
 pub(crate) fn zone(name: Option<&str>) -> Result<TimeZone> {
@@ -26,8 +28,15 @@ pub(crate) fn parse(field: &str, text: &str, zone: &TimeZone) -> Result<Timestam
     instant.ok_or_else(|| Error::invalid(field, format!("{text:?} is no time such as 2024-03-18T09:56:37Z")))
 }
 
-/// With no more digits than it needs: at nine, ClickHouse's times end in 2262.
-pub(crate) fn instant_sql(instant: Timestamp) -> String {
+/// To compare with `column`. With nine digits, ClickHouse's times span only 1677 to 2262, and one beyond them overflows.
+pub(crate) fn instant_sql(instant: Timestamp, column: Column<'_>) -> String {
+    const FARTHEST: i64 = i64::MAX / 1_000_000_000;
+    let instant = match column.scalar() {
+        Some(Scalar::DateTime64 { scale: 9 }) => {
+            instant.clamp(Timestamp::constant(-FARTHEST, 0), Timestamp::constant(FARTHEST, 0))
+        }
+        _ => instant,
+    };
     let nanoseconds = instant.subsec_nanosecond();
     let scale = [(0, 1_000_000_000), (3, 1_000_000), (6, 1_000)].iter().find(|(_, step)| nanoseconds % step == 0);
     let scale = scale.map_or(9, |(scale, _)| *scale);

@@ -88,7 +88,7 @@ impl Bounds {
         let condition = |edge: Timestamp, [on_edge, past_edge]: [&str; 2]| {
             let day = zone.to_datetime(edge).date();
             let (sign, value) = match column.is_date() {
-                false => (on_edge, instant_sql(edge)),
+                false => (on_edge, instant_sql(edge, column)),
                 true if start_of_day(day, zone) == Some(edge) => (on_edge, date_sql(day)),
                 true => (past_edge, date_sql(day)),
             };

@@ -9,6 +9,7 @@ import { dialog } from "../ui/dialog.js";
 import { checkbox, input } from "../ui/form.js";
 import { cure, notice } from "../ui/notices.js";
 import { badge, card, list, when } from "../ui/parts.js";
+import { misfitButtons } from "./sync-misfits.js";
 
 /** @import { LogLine, Run } from "../lib/types.js" */
 
@@ -27,7 +28,8 @@ export function runsCard(sync, runs, showMore) {
     "#Took": ({ seconds }) => duration(seconds),
     Actions: ({ id }) => button("Log", () => showRun(sync, id)),
   });
-  return card("Runs", null, rows, showMore && h("footer", {}, button("Show earlier runs", showMore)));
+  const misfits = h("div", { class: "actions" }, misfitButtons(sync));
+  return card("Runs", misfits, rows, showMore && h("footer", {}, button("Show earlier runs", showMore)));
 }
 
 /** @param {LogLine[]} lines */

@@ -13,7 +13,6 @@ import { cure, notice, prose } from "../ui/notices.js";
 import { card, facts, heading, list, when } from "../ui/parts.js";
 import { isAtWork, lag, nextRun, route, stateBadge } from "../ui/sync-state.js";
 import { queryButton } from "./console.js";
-import { misfitButtons } from "./sync-misfits.js";
 import { logOf, runsCard } from "./sync-runs.js";
 
 /** @import { Activity, Run, Sync } from "../lib/types.js" */
@@ -122,5 +121,5 @@ function tables(sync, streams) {
     "#Latest rows": ({ rows }) => count(rows),
     Actions: ({ read_from }) => read_from && queryButton(sync.destination, read_from),
   });
-  return card("Tables", h("div", { class: "actions" }, misfitButtons(sync.name)), h("div", { class: "bounded" }, rows));
+  return card("Tables", null, h("div", { class: "bounded" }, rows));
 }

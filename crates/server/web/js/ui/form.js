@@ -47,7 +47,7 @@ export async function attempt(element, act) {
  */
 function blame(element, error) {
   const name = (error instanceof Problem && error.field?.replace(/^(source|destination)\./, "")) || "";
-  const control = element.elements.namedItem(name);
+  const control = element.querySelector(`[name="${CSS.escape(name)}"]:enabled`);
   const place = control instanceof HTMLElement && control.closest(".field")?.querySelector(".trouble");
   if (error instanceof Problem && control instanceof HTMLElement && place && control.checkVisibility()) {
     put(place, h("p", { role: "alert" }, prose(error.message.replace(/^`[^`]+`: /, ""))), cure(error.hint));

@@ -133,6 +133,13 @@ fn a_query_token_reads_data_and_nothing_else() {
         .post("sql", json!({"query": "SELECT s FROM on_state WHERE 1 IN (SELECT 1 FROM system.settings)"}));
     assert_eq!(as_admin.is(200)["rows"], json!([[SECRET]]));
 
+    let login = json!({"name": "tenant", "host": "127.0.0.1", "port": dashboard.site.server.port(), "username": "tenant",
+                       "password": "tenant-password"});
+    dashboard.serve.create("destinations", login);
+    let as_tenant = |query: &str| dashboard.api.post("sql", json!({"query": query, "destination": "tenant"}));
+    assert_eq!(as_tenant("SELECT sum(number) FROM numbers(4)").is(200)["rows"], json!([["6"]]));
+    as_tenant(&format!("SELECT * FROM {table}")).is(404);
+
     for (limit, destination, query) in [
         ("time limit", "default", "SELECT sum(sleep(1)) FROM system.numbers"),
         ("memory limit", "default", "SELECT length(groupArray(number)) FROM numbers(100000000)"),

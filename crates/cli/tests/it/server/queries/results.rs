@@ -233,7 +233,7 @@ fn sql(dashboard: &Dashboard, sales: &[Sale]) {
 fn types_and_edges(dashboard: &Dashboard) {
     dashboard.site.sql(
         "CREATE TABLE `odd.'t` (id UUID, day Date32, at DateTime64(6, 'Asia/Tokyo'), plain DateTime, big Int64, \
-         price Decimal(9, 2), tags Array(String), yes Bool) ENGINE = ReplacingMergeTree ORDER BY id",
+         price Decimal(9, 2), tags Array(String), yes Bool, fine DateTime64(9) MATERIALIZED at) ENGINE = ReplacingMergeTree ORDER BY id",
     );
     let ids = ["00000000-0000-0000-0000-000000000001", "00000000-0000-0000-0000-000000000002"];
     dashboard.site.sql(&format!(
@@ -262,11 +262,13 @@ fn types_and_edges(dashboard: &Dashboard) {
     let mut values = Vec::from_iter(week["values"].as_array().unwrap().iter().map(|value| value.as_str().unwrap()));
     values.sort();
     assert_eq!(values, ["0", "0", "0", "0", "0", "0", "1"]);
-    let range = json!({"timestamp": "plain", "start": "1900-01-01T00:00:00Z", "stop": "2500-01-01T00:00:00.001Z"});
     let hours =
         ask("time-series", json!({"metric": count, "granularity": "HOUR", "time_range": {"timestamp": "plain"}}));
     assert_eq!(hours["labels"].as_array().unwrap().len(), 30 * 24 + 1);
-    assert_eq!(ask("counter", json!({"metric": count, "time_range": range}))["value"], "2");
+    for column in ["plain", "fine", "day"] {
+        let range = json!({"timestamp": column, "start": "0001-02-01T00:00:00Z", "stop": "9999-01-01T00:00:00.001Z"});
+        assert_eq!(ask("counter", json!({"metric": count, "time_range": range}))["value"], "2", "{column}");
+    }
     let record = ask("records", json!({"columns": ["at", "price", "tags", "yes"], "unique_ids": ["no", ids[0]]}));
     assert_eq!(record["values"], json!([["1960-03-01T10:59:59.500000Z", "1.25", "[\"a\"]", "true"]]));
 }
