@@ -69,7 +69,9 @@ impl Case {
         let rows = transactions.map_or(rows / 2, |count| count * 1000);
         let file = Input { format: Format::Csv, rows }.prepare(&bench.root, &bench.server)?;
         let mut client = rig.mysql.client(if transactions.is_some() { "kept" } else { "shop" });
-        answer_of(client.arg("--local-infile").current_dir(file.with_file_name("")), LOAD_EVENTS)?;
+        // apitap refuses to read JSON columns from the log.
+        let script = LOAD_EVENTS.replace(" json ", if transactions.is_some() { " text " } else { " json " });
+        answer_of(client.arg("--local-infile").current_dir(file.with_file_name("")), &script)?;
         let entrant = |name, tool| Entrant::new(name, rows, move || rig.run(tool, transactions));
         let mut peers = vec![entrant("apitap", Tool::Apitap)];
         peers.extend(transactions.is_none().then(|| entrant("SELECT, discarded", Tool::Floor)));
