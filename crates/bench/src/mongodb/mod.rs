@@ -126,20 +126,16 @@ impl Rig<'_> {
     }
 
     fn latency(&self, name: &str, commits: u64) -> Result<Vec<String>> {
-        self.mongodb.client.database("shop").create_collection("events").run()?;
-        let insert = |_| {
+        // An empty collection gets no table, so the first document is there from the start.
+        self.events().insert_one(doc! {}).run()?;
+        let insert = |index| {
             std::thread::sleep(Duration::from_secs(1) / latency::COMMITS_PER_SECOND as u32);
             let at = SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs_f64();
-            self.events().insert_one(doc! {"at": at}).run()?;
+            (index > 0).then(|| self.events().insert_one(doc! {}).run()).transpose()?;
             Ok(at)
         };
-        latency::measure(
-            name,
-            self.bench,
-            commits,
-            |data_dir| self.sync_command(data_dir),
-            || (0..commits).map(insert).collect(),
-        )
+        let write = || (0..commits).map(insert).collect();
+        latency::measure(name, self.bench, commits, |data_dir| self.sync_command(data_dir), write)
     }
 }
 

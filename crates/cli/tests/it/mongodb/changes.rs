@@ -39,8 +39,11 @@ fn a_huge_update_lands_whole_and_an_updated_document_that_is_gone_stays_gone() {
 #[test]
 fn collections_that_come_go_and_are_renamed_are_followed() {
     let pair = Pair::with(numbered(1..=3));
+    pair.source.run(doc! {"create": "empty"});
     let mut running = pair.follow("");
     pair.wait_until_equal(&mut running, "t", "_id, n");
+    pair.source.insert("empty", numbered([1]));
+    pair.wait_until_equal(&mut running, "empty", "_id, n");
     pair.source.insert("u", numbered(3..=5));
     pair.wait_until_equal(&mut running, "u", "_id, n");
     let [from, to] = ["u", "t"].map(|name| format!("{}.{name}", pair.source.name));
