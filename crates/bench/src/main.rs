@@ -23,6 +23,7 @@ mod report;
 mod run;
 mod served;
 mod server;
+mod verify;
 mod webhook;
 
 use std::fs::File;
@@ -56,6 +57,9 @@ struct Arguments {
     /// Only write the cases' files, and print their paths
     #[arg(long)]
     data_only: bool,
+    /// After each sync, time `chferry verify`, and have it repair three rows. For cases that load a whole source
+    #[arg(long)]
+    verify: bool,
     /// Leave chferry out
     #[arg(long, conflicts_with = "chferry")]
     peers_only: bool,
@@ -83,7 +87,7 @@ fn main() -> Result<()> {
     };
     let _alone = claim(&root)?;
     let engine_dir = tempfile::tempdir_in(root.join(SCRATCH))?;
-    let bench = Bench { server: Server::start(engine_dir.path())?, root, chferry };
+    let bench = Bench { server: Server::start(engine_dir.path())?, root, chferry, verifies: arguments.verify };
     if arguments.data_only { write_data(&bench, &arguments) } else { compare(&bench, &arguments) }
 }
 

@@ -12,13 +12,14 @@ use crate::cases::{Contender, Mode, SMALL_ROWS, Tool};
 use crate::data::{Format, Input};
 use crate::measure::{Usage, output_of, usage_of};
 use crate::server::{DATABASE, Server, TABLE};
-use crate::{SCRATCH, airbyte, dlt};
+use crate::{SCRATCH, airbyte, dlt, verify};
 
 pub struct Bench {
     /// Holds the data, and whatever else is worth keeping between runs.
     pub root: PathBuf,
     pub server: Server,
     pub chferry: Option<PathBuf>,
+    pub verifies: bool,
 }
 
 pub struct Sample {
@@ -62,7 +63,12 @@ impl Bench {
         let at_end = server.cpu()?;
         server.wait_until_idle()?;
         let source_cpu = source()?.zip(source_at_start).map(|(end, start)| end.saturating_sub(start));
-        Ok(Sample { tool, server_cpu: at_end - at_start, server_cpu_after: server.cpu()? - at_end, source_cpu })
+        let sample =
+            Sample { tool, server_cpu: at_end - at_start, server_cpu_after: server.cpu()? - at_end, source_cpu };
+        if self.verifies {
+            verify::after(command, sample.tool.wall, server)?.inspect(|sentence| println!("{sentence}"));
+        }
+        Ok(sample)
     }
 
     /// `chferry sync` into the benchmark's database, still without a source.

@@ -14,6 +14,7 @@ import { card, facts, heading, list, when } from "../ui/parts.js";
 import { isAtWork, lag, nextRun, route, stateBadge } from "../ui/sync-state.js";
 import { queryButton } from "./console.js";
 import { logOf, runsCard } from "./sync-runs.js";
+import { verifyButton } from "./sync-verify.js";
 
 /** @import { Activity, Run, Sync } from "../lib/types.js" */
 
@@ -73,6 +74,7 @@ function actions(sync, refresh) {
     sync.paused ? button("Resume", order("resume")) : button("Pause", order("pause")),
     button("Resync", () => confirmResync(sync, refresh)),
     checkButton(name, () => post(path`syncs/${name}/check`)),
+    verifyButton(name),
     deleteButton({ kind: "syncs", name, effect, data: "its tables", done: () => location.assign("#/") }),
   ];
 }

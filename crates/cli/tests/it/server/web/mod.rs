@@ -6,7 +6,7 @@ use serde_json::json;
 
 use self::browser::{Browser, ENTER};
 use crate::support::http::{Listener, Reply};
-use crate::support::{Serve, Site, wait_until};
+use crate::support::{Serve, Site, numbered, wait_until};
 
 /// If it were ever parsed, the page would have an element with this id.
 const MARKUP: &str = "<img id=parsed src=x onerror=alert(1)>";
@@ -100,6 +100,20 @@ impl Visit {
         browser.click("Start the resync");
         browser.sees("Succeeded\tResync\t40");
         site.check_ids("users", 1..=40);
+
+        site.write("numbers.jsonl", numbered(1..4).join("\n"));
+        serve.create("sources", json!({"name": "numbers", "url": "numbers.jsonl"}));
+        serve.create("syncs", json!({"name": "numbers", "source": "numbers"}));
+        super::syncs::run(serve, "numbers", "run", json!({}));
+        site.sql("ALTER TABLE numbers DELETE WHERE id = 2");
+        browser.run("location.hash = '#/syncs/numbers'", json!([]));
+        browser.sees("numbers → default");
+        browser.click("Verify");
+        browser.sees("id = 2");
+        browser.click("Repair");
+        browser.sees("1 row repaired");
+        browser.click("Close");
+        site.check_ids("numbers", 1..4);
     }
 
     fn post_to_pool_and_query(&self) {
@@ -224,7 +238,7 @@ impl Visit {
         assert_eq!(browser.run("return document.title.includes('chferry')", json!([])), false);
 
         browser.go(&format!("{}/#token=someone-elses", serve.url()));
-        browser.sees("2 syncs");
+        browser.sees("3 syncs");
     }
 
     fn a_query_token_gets_only_the_console(&self) {
