@@ -6,7 +6,7 @@ mod selected;
 use std::collections::BTreeMap;
 
 use chferry_core::source::{FieldList, Stream, Updates};
-use chferry_core::{Error, Field};
+use chferry_core::{Error, Field, Nuance};
 use chferry_database::text::list;
 
 use crate::client::{Connection, TextRow, literal, name};
@@ -101,7 +101,10 @@ impl Table {
     }
 
     pub fn stream(&self, in_default_namespace: bool) -> Stream {
-        let field = |column: &Column| Field::new(&column.name, column.data_type(self.key.contains(&column.name)));
+        let field = |column: &Column| Field {
+            nuance: column.definition.starts_with("datetime").then_some(Nuance::Zoneless),
+            ..Field::new(&column.name, column.data_type(self.key.contains(&column.name)))
+        };
         Stream {
             name: self.name.1.clone(),
             namespace: Some(self.name.0.clone()),
