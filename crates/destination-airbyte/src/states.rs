@@ -1,10 +1,9 @@
 //! States: which streams each covers, how many records came before it, and its echo.
 
-use std::fmt::Write;
+use serde_json::Value;
 
-use serde_json::{Value, json};
-
-use chferry_source_airbyte::messages::Targets;
+use chferry_core::json::Scanner;
+use chferry_source_airbyte::messages::{Targets, member, state_outline};
 
 use crate::protocol;
 
@@ -34,12 +33,14 @@ impl Echoes {
     }
 
     /// `message` is echoed as it came, but for its count. A rejected record is counted too, since it is stored.
-    pub fn add(&mut self, mut message: Value, targets: &Targets) {
-        let state = &mut message["state"];
-        let records: u64 =
-            covered(state, targets).into_iter().map(|stream| std::mem::take(&mut self.uncounted[stream])).sum();
-        state["destinationStats"] = json!({"recordCount": records as f64});
-        let _ = writeln!(self.lines, "{message}");
+    pub fn add(&mut self, message: &[u8], targets: &Targets) {
+        let streams = covered(&state_outline(message).expect("a state has an outline"), targets);
+        let records: u64 = streams.into_iter().map(|stream| std::mem::take(&mut self.uncounted[stream])).sum();
+        let (state, stats) =
+            (member(message, "state").unwrap_or_default(), format!(r#"{{"recordCount":{records}.0}}"#));
+        let echo = with_member(message, "state", &with_member(state, "destinationStats", stats.as_bytes()));
+        self.lines += &String::from_utf8_lossy(&echo);
+        self.lines.push('\n');
     }
 
     /// What prints the states so far, if there are any.
@@ -47,4 +48,18 @@ impl Echoes {
         let lines = std::mem::take(&mut self.lines);
         (!lines.is_empty()).then(|| Box::new(move || protocol::print(&lines)) as _)
     }
+}
+
+/// `object`, whose other members keep their spelling.
+fn with_member(object: &[u8], name: &str, value: &[u8]) -> Vec<u8> {
+    let mut text = vec![b'{'];
+    let copied = Scanner::new(object).members(|key, scanner| {
+        let old = scanner.value()?;
+        if key != name.as_bytes() {
+            text.extend([b"\"", key, b"\":", old, b","].concat());
+        }
+        Ok(())
+    });
+    copied.expect("the message was scanned before");
+    [&text, &b"\""[..], name.as_bytes(), b"\":", value, b"}"].concat()
 }

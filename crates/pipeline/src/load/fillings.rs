@@ -1,9 +1,11 @@
 //! The values of a layout's own columns.
 
+use serde_json::Value;
+
 use chferry_clickhouse::{Block, Piece, TableDefinition};
 use chferry_core::json::{Scanner, unescape, write_quoted};
-use chferry_core::value::{Moment, Number, TimeRange, parse_non_finite};
-use chferry_core::{Batch, Changes, Column, DataType, Palette, Scalar, Schema};
+use chferry_core::value::{Moment, Number, TimeRange};
+use chferry_core::{Batch, Changes, Column, DataType, Palette, Scalar};
 
 use crate::deliver::now_ms;
 use crate::layouts::{CHANGED_AT, DELETED_AT, Design, Filling};
@@ -118,25 +120,21 @@ fn metas(batch: &Batch, stamp: Stamp) -> Column {
         return Column::repeat(TEXT, format!("{opening}]}}").as_bytes(), batch.rows);
     }
     let rows = per_row(&batch.annex.alterations, batch.rows).zip(per_row(&batch.rescued, batch.rows));
-    let metas = rows.map(|(alterations, rescued)| {
+    let metas = rows.enumerate().map(|(row, (alterations, rescued))| {
         let (mut changes, mut originals) = (alterations.unwrap_or_default().to_vec(), Vec::new());
         let mut scanner = Scanner::new(rescued.filter(|json| !json.is_empty()).unwrap_or(b"{}"));
         let listed = scanner.members(|field, scanner| {
             let value = scanner.value()?;
-            let reason = if is_out_of_range(&batch.schema, field, value) {
-                "FIELD_SIZE_LIMITATION"
-            } else {
-                "SERIALIZATION_ERROR"
-            };
+            let (change, reason) = change_of(batch, row, field, value);
             changes.extend((!changes.is_empty()).then_some(b','));
-            let ending = format!(r#"","change":"NULLED","reason":"DESTINATION_{reason}"}}"#);
+            let ending = format!(r#"","change":"{change}","reason":"DESTINATION_{reason}"}}"#);
             changes.extend([br#"{"field":""#, field, ending.as_bytes()].concat());
             originals
                 .extend([if originals.is_empty() { &br#","rescued":{""#[..] } else { b",\"" }, field, b"\":"].concat());
-            // A bare NaN would make all of the JSON unreadable.
-            match parse_non_finite(value) {
-                Some(_) => write_quoted(value, &mut originals),
-                None => originals.extend_from_slice(value),
+            if serde_json::from_slice(value).is_ok_and(|value| is_readable(&value)) {
+                originals.extend_from_slice(value);
+            } else {
+                write_quoted(value, &mut originals);
             }
             Ok(())
         });
@@ -147,18 +145,38 @@ fn metas(batch: &Batch, stamp: Stamp) -> Column {
     Column::collect(TEXT, metas)
 }
 
-/// Whether a value that did not fit is of its column's kind.
-fn is_out_of_range(schema: &Schema, escaped_field: &[u8], value: &[u8]) -> bool {
+/// One number that ClickHouse cannot hold makes its functions give up on all of the JSON around it.
+fn is_readable(value: &Value) -> bool {
+    match value {
+        Value::Number(number) => number.is_i64() || number.is_u64() || number.is_f64(),
+        Value::Array(items) => items.iter().all(is_readable),
+        Value::Object(members) => members.values().all(is_readable),
+        _ => true,
+    }
+}
+
+/// What became of a rescued value and why, in Airbyte's words.
+fn change_of(batch: &Batch, row: usize, escaped_field: &[u8], value: &[u8]) -> (&'static str, &'static str) {
+    const TOO_LARGE: &str = "FIELD_SIZE_LIMITATION";
     let mut field = Vec::new();
     unescape(escaped_field, &mut field);
-    let field = schema.fields.iter().find(|other| other.name.as_bytes() == field);
+    let index = batch.schema.fields.iter().position(|other| other.name.as_bytes() == field);
     let text = value.strip_prefix(b"\"").and_then(|text| text.strip_suffix(b"\"")).unwrap_or(value);
-    match field.map_or(Scalar::Unknown, |field| field.data_type.scalar) {
+    // A date that cannot be null is zero in its place.
+    let has_day = || {
+        index.and_then(|index| batch.columns[index].as_ref()).is_some_and(|column| match column.nulls().get(row) {
+            Some(is_null) => *is_null == 0,
+            None => column.data().as_chunks::<4>().0.get(row).is_some_and(|day| *day != [0; 4]),
+        })
+    };
+    let is_of_its_kind = match index.map_or(Scalar::Unknown, |index| batch.schema.fields[index].data_type.scalar) {
+        Scalar::Date32 if has_day() => return ("TRUNCATED", TOO_LARGE),
         Scalar::Int { .. } => Number::parse(text).is_some_and(|number| number.is_whole()),
         scalar if scalar.is_number() => Number::parse(text).is_some(),
         Scalar::Date32 => Moment::parse(text).is_some_and(|moment| !moment.has_time),
         scalar => scalar.is_time() && Moment::parse(text).is_some(),
-    }
+    };
+    ("NULLED", if is_of_its_kind { TOO_LARGE } else { "SERIALIZATION_ERROR" })
 }
 
 /// Says when a log's changes happened and which are deletes, in the fields that Airbyte's sources use for it.

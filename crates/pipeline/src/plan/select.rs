@@ -11,7 +11,7 @@ use chferry_core::{Error, Objects, Result};
 
 use super::{NamedColumns, Shaping};
 use crate::state::{STATE_TABLE, Store, SyncState};
-use crate::table::naming;
+use crate::table::{Companion, naming};
 use crate::{Choices, Destination, Layout, Mode, SyncId, SyncSpec};
 
 const NAMESPACE: &str = "{namespace}";
@@ -179,7 +179,27 @@ pub(crate) fn select(
         }
     }
     selection.named.refuse_certain_absences(&selection.tables)?;
+    refuse_companions_names(&selection.tables)?;
     Ok(selection)
+}
+
+/// Before either exists, nothing else tells that one table has the name of another's view or rejects.
+fn refuse_companions_names(tables: &[SelectedTable]) -> Result<()> {
+    let streams: HashMap<_, _> = tables.iter().map(|table| (&table.name, &table.streams[0])).collect();
+    for table in tables {
+        for companion in table.mode.has_versions().then_some(Companion::Current).into_iter().chain([Companion::Rejects])
+        {
+            let name = table.name.with_suffix(companion.suffix());
+            if let Some(stream) = streams.get(&name) {
+                let (stream, table) = (stream.label(), &table.name);
+                return Err(Error::usage(format!(
+                    "the stream `{stream}` would go into {name}, a name that {table} needs"
+                ))
+                .with_hint("rename that stream, or leave it out"));
+            }
+        }
+    }
+    Ok(())
 }
 
 impl SelectedTable {

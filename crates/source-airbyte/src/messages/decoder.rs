@@ -7,7 +7,7 @@ use chferry_core::json::{Invalid, Scanner};
 use chferry_core::{Error, Result, limits};
 use serde_json::Value;
 
-use super::envelope::{Envelope, Text, count_changes, mentions_record};
+use super::envelope::{Envelope, Text, count_changes, mentions_record, state_outline};
 use super::segment::{Page, Segment, Sound};
 use super::{Advance, Event, Interpret, Targets};
 
@@ -16,7 +16,7 @@ enum Step {
     Advance(Advance),
     UnreadableState,
     Counted(usize, u64),
-    State(Value),
+    State(Range<usize>),
     Other(Range<usize>),
 }
 
@@ -72,7 +72,7 @@ impl<'t> Decoder<'t> {
                     self.lane(*stream).open = None;
                 }
                 self.steps.push(Step::Advance(advance));
-                self.relay_state(&bytes[line]);
+                self.relay_state(page, line);
                 alive = true;
             } else {
                 let is_text = is_text || simdutf8::basic::from_utf8(&bytes[line.clone()]).is_ok();
@@ -103,7 +103,7 @@ impl<'t> Decoder<'t> {
                 Step::Advance(advance) => handle(Event::Advance(advance))?,
                 Step::UnreadableState => handle(Event::UnreadableState)?,
                 Step::Counted(stream, records) => handle(Event::Counted { stream, records })?,
-                Step::State(message) => handle(Event::State(message))?,
+                Step::State(line) => handle(Event::State(&page.chunk.bytes()[line]))?,
                 Step::Other(line) => handle(Event::Other(&page.chunk.bytes()[line]))?,
             }
         }
@@ -129,14 +129,20 @@ impl<'t> Decoder<'t> {
         for line in candidates.into_iter().rev() {
             let text = &page.chunk.bytes()[line.clone()];
             let mut envelope = Envelope::default();
-            if envelope.read_head(&mut Scanner::new(text)) == Ok(true) || !envelope.is_state() {
+            let has_data = envelope.read_head(&mut Scanner::new(text));
+            if has_data == Ok(true) || !envelope.is_state() {
                 continue;
             }
-            let Ok(message) = serde_json::from_slice::<Value>(text) else {
+            let state = if self.targets.is_relayed {
+                state_outline(text).filter(|_| has_data.is_ok())
+            } else {
+                serde_json::from_slice(text).ok().map(|mut message: Value| message["state"].take())
+            };
+            let Some(state) = state else {
                 self.steps.extend((!self.targets.is_relayed).then_some(Step::UnreadableState));
                 continue;
             };
-            let Some(advance) = interpret(&message["state"]) else { continue };
+            let Some(advance) = interpret(&state) else { continue };
             let covered_before = covered.len();
             covered.extend(advance.streams.iter().map(|(stream, _)| *stream));
             if covered.len() > covered_before {
@@ -149,11 +155,20 @@ impl<'t> Decoder<'t> {
         advances
     }
 
-    fn relay_state(&mut self, text: &[u8]) {
+    fn relay_state(&mut self, page: &Page<'_>, line: Range<usize>) {
         if self.targets.is_relayed {
             self.count_records();
-            let message = serde_json::from_slice(text).ok().filter(|message: &Value| message["state"].is_object());
-            self.steps.push(message.map_or(Step::UnreadableState, Step::State));
+            let text = &page.chunk.bytes()[line.clone()];
+            let is_sound = str::from_utf8(text).is_ok() && state_outline(text).is_some();
+            self.steps.push(if is_sound { Step::State(line) } else { Step::UnreadableState });
+        }
+    }
+
+    #[inline]
+    fn count_record(&mut self, stream: usize) {
+        if self.targets.is_relayed {
+            self.uncounted.extend((self.lanes[stream].uncounted == 0).then_some(stream));
+            self.lanes[stream].uncounted += 1;
         }
     }
 
@@ -204,8 +219,8 @@ impl<'t> Decoder<'t> {
         let is_relayed = self.targets.is_relayed;
         let is_broken = problem.is_err() && (mentions_record(text) || (is_relayed && !text.trim_ascii().is_empty()));
         if !envelope.is_record() && !is_broken {
-            if envelope.is_state() {
-                self.relay_state(text);
+            if envelope.is_state() && !(is_relayed && has_data == Ok(true)) {
+                self.relay_state(page, line);
             } else {
                 self.steps.push(Step::Other(line));
             }
@@ -215,6 +230,8 @@ impl<'t> Decoder<'t> {
             Some(_) => self.stream_of(&envelope),
             None => head.and_then(|head| head.stream).or(Some(self.targets.first)),
         };
+        // The platform has counted any record that it could read.
+        let is_counted = problem.is_ok() && envelope.stream.is_some() && stream.is_some();
         let Some(stream) = stream.or(is_relayed.then_some(self.targets.first)) else { return Ok(true) };
         let reason = match problem {
             Ok(reason) => reason.to_owned(),
@@ -223,6 +240,9 @@ impl<'t> Decoder<'t> {
         };
         let is_withheld = self.targets.any_excludes;
         self.segment(stream).add_broken(page, line, reason, is_withheld);
+        if is_counted {
+            self.count_record(stream);
+        }
         Ok(true)
     }
 
@@ -261,10 +281,7 @@ impl<'t> Decoder<'t> {
                 segment.add_data(page, record);
             }
             segment.changes += envelope.meta.map_or(0, count_changes);
-            if self.targets.is_relayed {
-                self.uncounted.extend((self.lanes[stream].uncounted == 0).then_some(stream));
-                self.lanes[stream].uncounted += 1;
-            }
+            self.count_record(stream);
         }
         read.map(|()| match stream {
             Some(_) => Data::Taken,

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use chferry_core::json::{Invalid, Scanner, unescape};
+use serde_json::{Value, json};
 
 /// A string as it is written: its content, and whether that has escapes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -103,6 +104,16 @@ pub fn member<'a>(object: &'a [u8], name: &str) -> Option<&'a [u8]> {
         more = scanner.more(b'}').ok()?;
     }
     None
+}
+
+/// The body of a STATE message, with only what tells which streams it covers. The rest is the source's own, and can be
+/// anything that a record's value can.
+pub fn state_outline(message: &[u8]) -> Option<Value> {
+    let state = member(message, "state").filter(|state| state.starts_with(b"{"))?;
+    let read = |text: Option<&[u8]>| text.and_then(|text| serde_json::from_slice::<Value>(text).ok());
+    let stream = member(state, "stream").filter(|stream| stream.starts_with(b"{"));
+    let stream = stream.map(|stream| json!({"stream_descriptor": read(member(stream, "stream_descriptor"))}));
+    Some(json!({"type": read(member(state, "type")), "stream": stream}))
 }
 
 /// The items of `meta.changes`, without their brackets.

@@ -4,6 +4,7 @@ mod decoder;
 mod envelope;
 mod lines;
 mod segment;
+mod spellings;
 mod targets;
 
 use std::num::NonZeroUsize;
@@ -15,6 +16,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use decoder::Decoder;
+pub use envelope::{member, state_outline};
 use lines::CHUNK_BYTES;
 pub use lines::{Arrival, Chunk, Input, Lines};
 use segment::Page;
@@ -40,8 +42,9 @@ pub enum Event<'a> {
         stream: usize,
         records: u64,
     },
-    /// A whole STATE message. Its advance, or that of a later state, may still be to come.
-    State(Value),
+    /// A whole STATE message, which has an [outline](state_outline). Its advance, or that of a later state, may still
+    /// be to come.
+    State(&'a [u8]),
     /// Advances have covered every state so far.
     Covered,
     /// A line that is neither a record nor a state.

@@ -9,6 +9,7 @@ use memchr::memmem::Finder;
 
 use super::envelope::{Envelope, listed_changes, member};
 use super::lines::{Chunk, position};
+use super::spellings::Spellings;
 use super::targets::Target;
 
 const DELETED_AT: &str = "_ab_cdc_deleted_at";
@@ -69,6 +70,7 @@ enum Entry {
 pub struct Segment<'t> {
     pub target: &'t Target,
     rows: Rows,
+    spellings: Option<Spellings>,
     /// Kept so that the records can be pushed again after a change of schema.
     entries: Vec<Entry>,
     /// How many entries are in `rows`: fewer than all only if it is full.
@@ -82,6 +84,7 @@ impl<'t> Segment<'t> {
         Self {
             target,
             rows: Rows::new(target.shape.clone()),
+            spellings: None,
             entries: Vec::new(),
             pushed: 0,
             largest_batch: 0,
@@ -103,7 +106,7 @@ impl<'t> Segment<'t> {
 
     #[inline]
     pub fn confirm(&mut self, page: &Page<'_>, record: Sound) {
-        end_row(&mut self.rows, self.target, page, &record);
+        end_row(&mut self.rows, self.target, self.spellings.as_ref(), page, &record);
         self.entries.push(Entry::Data(record));
         self.pushed += 1;
     }
@@ -128,8 +131,13 @@ impl<'t> Segment<'t> {
         while given < self.entries.len() {
             if let Settled::Batch(batch) = self.rows.settle()? {
                 self.largest_batch = self.largest_batch.max(batch.size());
-                given = self.pushed;
-                give(batch)?;
+                let has_misfits = batch.rescued_values > 0 || !batch.rejects.is_empty();
+                if has_misfits && self.spellings.is_none() && self.rows.keeps_origins() {
+                    self.spellings = Some(Spellings::teach(&mut self.rows, self.target));
+                } else {
+                    given = self.pushed;
+                    give(batch)?;
+                }
             }
             if given < self.entries.len() {
                 self.rows.begin();
@@ -155,7 +163,7 @@ impl<'t> Segment<'t> {
             match entry {
                 Entry::Data(record @ Sound { data, .. }) => {
                     match self.rows.push_object(&mut Scanner::new(&bytes[data.clone()])) {
-                        Ok(()) => end_row(&mut self.rows, self.target, page, record),
+                        Ok(()) => end_row(&mut self.rows, self.target, self.spellings.as_ref(), page, record),
                         Err(invalid) => self.rows.reject(
                             format!("the record's `data` is {invalid}"),
                             page.position(data.start),
@@ -174,7 +182,7 @@ impl<'t> Segment<'t> {
 }
 
 #[inline]
-fn end_row(rows: &mut Rows, target: &Target, page: &Page<'_>, record: &Sound) {
+fn end_row(rows: &mut Rows, target: &Target, spellings: Option<&Spellings>, page: &Page<'_>, record: &Sound) {
     let text = |place: &Range<usize>| &page.chunk.bytes()[place.clone()];
     let (data, before) = (text(&record.data), rows.rows());
     for (name, path) in &target.nested {
@@ -185,6 +193,9 @@ fn end_row(rows: &mut Rows, target: &Target, page: &Page<'_>, record: &Sound) {
                 rows.push_json(field, &mut Scanner::new(value)).expect("the value was just scanned");
             }
         }
+    }
+    if let Some(spellings) = spellings {
+        spellings.keep_times_of_day(rows, data);
     }
     if page.is_delete(data) {
         rows.mark_deleted();

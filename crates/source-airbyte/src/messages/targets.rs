@@ -1,6 +1,6 @@
 //! The streams whose records are wanted, and how a message finds its own.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use chferry_core::source::StreamPlan;
@@ -17,12 +17,15 @@ pub struct Target {
     pub shape: Arc<Shape>,
     /// Fields that are filled from deeper in the record, each with its path.
     pub nested: Vec<(String, Vec<String>)>,
+    /// The fields that the catalog gives a type.
+    pub typed: HashSet<String>,
 }
 
 impl Target {
     pub fn new(id: usize, entry: &Entry, StreamPlan { stream, shape, .. }: &StreamPlan) -> Self {
         let (name, namespace) = (stream.name.clone(), stream.namespace.clone());
-        Self { id, name, namespace, shape: shape.clone(), nested: entry.nested_fields(stream) }
+        let typed = stream.fields.iter().filter(|field| field.data_type.is_known()).map(|field| field.name.clone());
+        Self { id, name, namespace, shape: shape.clone(), nested: entry.nested_fields(stream), typed: typed.collect() }
     }
 }
 

@@ -92,6 +92,18 @@ fn broken_lines_are_rejects_and_an_unknown_stream_is_a_trace() {
         &["1|6|1"],
     );
 
+    let odd = format!(r#"{{"data":[NaN,"\ud800",{}{}]"#, "[".repeat(200), "]".repeat(200));
+    let input =
+        format!("{}\n{{\"type\":\"STATE\",\"state\":{odd}}}}}\n", json!({"type": "RECORD", "record": {"stream": "t"}}));
+    let ended = platform.call_write(&streams).input(input).exits(0);
+    assert!(
+        ended.stdout.contains(&format!(r#"{odd},"destinationStats":{{"recordCount":1.0}}}}}}"#)),
+        "{}",
+        ended.stdout
+    );
+
+    let namesakes = [streams[0].clone(), stream("t__current", "append", "")];
+    check_trace(&platform.send(&namesakes, &[], 2), "config_error", "rename that stream");
     let ended = platform.send(&streams, &[row("other", 2), state("other", 2)], 1);
     check_trace(&ended, "system_error", "`other`, which the catalog does not have");
     assert_eq!(echoes(&ended), []);

@@ -13,10 +13,10 @@ type Kind = (&'static str, &'static str, &'static str, &'static [(&'static str, 
 const KINDS: &[Kind] = &[
     (r#"{"type":"string"}"#, "String", "String", &[(r#""a\n\r\u2028\u0000b""#, "a\n\r\u{2028}\0b"), ("12.50", "12.50"), (r#""""#, "")]),
     (r#"{"type":"boolean"}"#, "Bool", "Bool", &[("false", "false"), (r#""yes""#, WRONG), ("1", WRONG)]),
-    (r#"{"type":"integer"}"#, "Int64", "Int64", &[("0", "0"), ("-9223372036854775808", "-9223372036854775808"), (r#""42""#, "42"), ("99999999999999999999999999999999", LARGE), ("1.5", WRONG), (r#""foo""#, WRONG)]),
+    (r#"{"type":"integer"}"#, "Int64", "Int64", &[("0", "0"), ("-9223372036854775808", "-9223372036854775808"), (r#""42""#, "42"), ("99999999999999999999999999999999", LARGE), ("1.5", WRONG), (r#""foo""#, WRONG), (r#""+007""#, "7"), ("-9223372036854775809", LARGE), ("[NaN]", WRONG), (r#""\ud800""#, WRONG)]),
     (r#"{"type":"number","airbyte_type":"integer"}"#, "Int64", "Float64", &[("7", "7")]),
-    (r#"{"type":"number"}"#, "Decimal(38, 9)", "Float64", &[("-0.5", "-0.5"), ("1.0123456789", "1.012345679"), ("1e-30", "0"), ("99999999999999999999999999999.9999999999", LARGE), ("1e39", LARGE), ("NaN", WRONG), ("{}", WRONG)]),
-    (r#"{"type":"string","format":"date"}"#, "Date32", "Date32", &[(r#""1900-01-01""#, "1900-01-01"), (r#""0001-01-01""#, LARGE), (r#""foo""#, WRONG)]),
+    (r#"{"type":"number"}"#, "Decimal(38, 9)", "Float64", &[("-0.5", "-0.5"), ("1.0123456789", "1.012345679"), ("1e-30", "0"), ("99999999999999999999999999999.9999999999", LARGE), ("1e39", LARGE), ("1e400", LARGE), (r#"".5""#, "0.5"), ("NaN", WRONG), ("{}", WRONG)]),
+    (r#"{"type":"string","format":"date"}"#, "Date32", "Date32", &[(r#""1900-01-01""#, "1900-01-01"), (r#""2020/1/2""#, "2020-01-02"), (r#""0001-01-01""#, LARGE), (r#""foo""#, WRONG)]),
     (r#"{"type":"string","format":"date-time"}"#, "DateTime64(3)", "DateTime64(3, 'UTC')", &[(r#""2023-01-23T11:34:56.789999-01:00""#, "2023-01-23 12:34:56.789"), (r#""2300-01-01T00:00:00Z""#, LARGE), ("1700000000", WRONG)]),
     (r#"{"type":"string","format":"date-time","airbyte_type":"timestamp_without_timezone"}"#, "DateTime64(3)", "String", &[(r#""2023-01-23T12:34:56""#, "2023-01-23 12:34:56.000")]),
     (r#"{"type":"string","format":"time"}"#, "String", "String", &[(r#""12:34:56Z""#, "12:34:56Z")]),
@@ -76,12 +76,26 @@ fn every_kind_of_value_lands_or_is_kept_in_the_meta() {
         if is_nulled {
             meta["changes"] =
                 json!([{"field": field, "change": "NULLED", "reason": format!("DESTINATION_{expected}")}]);
-            meta["rescued"] = json!({field: serde_json::from_str(value).unwrap_or(json!(value))});
+            let is_unreadable = ["99999999999999999999999999999999", "-9223372036854775809", "1e400"].contains(value);
+            let original = serde_json::from_str(value).ok().filter(|_| !is_unreadable);
+            meta["rescued"] = json!({field: original.unwrap_or(json!(value))});
         }
         assert_eq!(serde_json::from_str::<Value>(row[0].as_ref().unwrap()).unwrap(), meta, "{value}");
         assert_eq!(row[column + 1].as_deref().unwrap_or("NULL"), if is_nulled { "NULL" } else { expected }, "{value}");
         assert!(row.iter().flatten().count() <= 2, "an absent field is null: {row:?}");
     }
+    platform.check("SELECT DISTINCT JSONExtractInt(_airbyte_meta, 'sync_id') FROM t", &["42"]);
+
+    let mut days = keyed(stream("days", "append_dedup", "id:integer"), &["id"], &[]);
+    days["stream"]["json_schema"]["properties"]["day"] = json!({"type": "string", "format": "date"});
+    platform.send(&[days], &[record("days", json!({"id": "01", "day": "2020-01-02T23:00:00-05:00"}))], 0);
+    let change = r#"{"field":"day","change":"TRUNCATED","reason":"DESTINATION_FIELD_SIZE_LIMITATION"}"#;
+    platform.check(
+        "SELECT id, day, _airbyte_meta FROM days",
+        &[&format!(
+            r#"1|2020-01-02|{{"sync_id":42,"changes":[{change}],"rescued":{{"day":"2020-01-02T23:00:00-05:00"}}}}"#
+        )],
+    );
 }
 
 #[test]
