@@ -131,3 +131,14 @@ fn dates_that_do_not_exist_are_rescued_and_the_stream_goes_on() {
     ];
     pair.check("SELECT d, at, s, __rescued FROM t ORDER BY id", &rows.repeat(2));
 }
+
+#[test]
+fn propel_has_a_time_without_a_zone_as_text() {
+    let insert = |id| format!("INSERT INTO t VALUES ({id}, '2024-05-06 07:08:09.5', '2024-05-06 07:08:09')");
+    let pair = Pair::with(&format!("CREATE TABLE t (id int PRIMARY KEY, at datetime(1), s timestamp); {}", insert(1)));
+    pair.sync("--layout propel --mode append", 0);
+    pair.source.sql(&insert(2));
+    pair.sync("", 0);
+    let row = "2024-05-06 07:08:09.5|Nullable(String)|2024-05-06 01:38:09.000";
+    pair.check("SELECT at, toTypeName(at), s FROM t", &[row; 2]);
+}
