@@ -30,13 +30,10 @@ pub struct Browser {
 impl Browser {
     pub fn start() -> Self {
         let profile = tempfile::tempdir().unwrap();
-        let driver = Command::new("chromedriver").arg("--port=0").stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
-        let mut driver = driver.expect("chromedriver is installed: scripts/test sees to it");
-        let mut said = BufReader::new(driver.stdout.as_mut().unwrap()).lines().map_while(Result::ok);
-        let port =
-            said.find_map(|line| Some(line.split_once("successfully on port ")?.1.trim_end_matches('.').to_owned()));
+        // It picks a port that is free for IPv6, and gives up if that one is taken for IPv4.
+        let (driver, port) = (0..20).find_map(|_| start_driver()).expect("chromedriver starts");
         let config = Agent::config_builder().proxy(None).http_status_as_error(false).timeout_global(Some(DEADLINE));
-        let session = format!("http://127.0.0.1:{}/session", port.expect("chromedriver starts"));
+        let session = format!("http://127.0.0.1:{port}/session");
         let mut browser = Self { driver, agent: config.build().into(), session, _profile: profile };
 
         let flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
@@ -107,6 +104,18 @@ impl Browser {
         let entries = self.send("/se/log", json!({"type": "browser"})).unwrap();
         entries.as_array().unwrap().iter().filter(|entry| entry["source"] != "network").cloned().collect()
     }
+}
+
+fn start_driver() -> Option<(Child, String)> {
+    let driver = Command::new("chromedriver").arg("--port=0").stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
+    let mut driver = driver.expect("chromedriver is installed: scripts/test sees to it");
+    let said = BufReader::new(driver.stdout.as_mut().unwrap()).lines().map_while(Result::ok);
+    let mut said = said.inspect(|line| println!("{line}"));
+    let port = said.find_map(|line| Some(line.split_once("successfully on port ")?.1.trim_end_matches('.').to_owned()));
+    if port.is_none() {
+        driver.wait().unwrap();
+    }
+    Some((driver, port?))
 }
 
 impl Drop for Browser {
