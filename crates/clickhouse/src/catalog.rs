@@ -24,8 +24,6 @@ pub struct Spread {
     pub local: TableName,
     /// The number of a shard that lacks it.
     pub missing_on: Option<usize>,
-    /// Whether all shards, and the Distributed table, have the same columns.
-    pub is_even: bool,
 }
 
 impl TableInfo {

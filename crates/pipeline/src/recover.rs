@@ -105,7 +105,7 @@ fn recover(
     }
     recovered.builds = sort_out_builds(writer, leftovers, state)?;
     if unclean {
-        views::mend(&writer.server, state.streams.values().map(|record| record.table.clone()))?;
+        views::mend(writer.server.first_shard(), state.streams.values().map(|record| record.table.clone()))?;
     }
     Ok(recovered)
 }
@@ -118,6 +118,8 @@ fn fence_leftovers(writer: &Writer, state: &SyncState) -> Result<Vec<(TableName,
     for (table, leftover) in staging::leftovers(&writer.server, &writer.store.sync, databases.into_iter())? {
         // Looked at again, since a swap may have come between the listing and the renaming.
         let renamed = staging::fence(writer, &leftover.name, &table)?;
+        // After a swap, other nodes may still read the leftover under the table's name.
+        writer.server.even_out(&table)?;
         leftovers.extend(writer.server.table(&renamed)?.map(|leftover| (table, leftover)));
     }
     Ok(leftovers)
@@ -249,6 +251,7 @@ fn sort_out_builds(
         if published.iter().any(|info| info.name == table && is_this_build(info)) {
             records.iter_mut().for_each(|record| record.mark_published());
             server.even_out(&table)?;
+            server.even_out(&table.with_suffix(Companion::Previous.suffix()))?;
             own.iter().try_for_each(|old| {
                 if is_this_build(old) { server.drop_table(&old.name) } else { table::retire(server, &old.name, &table) }
             })?;
@@ -256,23 +259,21 @@ fn sort_out_builds(
         }
         // With two tables of one build, a copy was under way and either may be the partial one.
         let goes_on = own.iter().filter(|staging| is_this_build(staging)).count() == 1
-            && own
-                .iter()
-                .flat_map(|staging| &staging.spread)
-                .all(|spread| spread.is_even && spread.missing_on.is_none())
+            && own.iter().filter(|it| is_this_build(it)).flat_map(|it| &it.spread).all(|it| it.missing_on.is_none())
             && records.iter().all(|record| record.pass.as_ref().is_some_and(|pass| pass.can_resume()))
             && records.iter().all(|record| record.build().is_some_and(|build| build.start == start));
         for staging in own {
             if goes_on && is_this_build(&staging) {
+                server.even_out(&staging.name)?;
                 resumable.insert(table.clone(), staging);
             } else {
-                server.drop_table(&staging.name)?;
+                table::clear_leftover(writer, &staging, &table)?;
             }
         }
         if !goes_on {
             records.iter_mut().for_each(|record| record.pass = None);
         }
     }
-    leftovers.iter().try_for_each(|(_, staging)| server.drop_table(&staging.name))?;
+    leftovers.iter().try_for_each(|(table, staging)| table::clear_leftover(writer, staging, table))?;
     Ok(resumable)
 }

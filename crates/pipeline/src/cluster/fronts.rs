@@ -16,15 +16,23 @@ pub(super) struct Front {
 
 impl Front {
     pub fn of(table: &TableInfo) -> Option<Self> {
+        Self::of_any(table).filter(|_| is_ours(table))
+    }
+
+    /// Also for a Distributed table that is not ours.
+    pub fn of_any(table: &TableInfo) -> Option<Self> {
         let definition = &table.definition;
-        let arguments =
-            bracketed(&definition.engine).filter(|_| definition.engine_name() == "Distributed" && is_ours(table));
+        let arguments = bracketed(&definition.engine).filter(|_| definition.engine_name() == "Distributed");
         let mut arguments = split_list(arguments?.0).into_iter().filter_map(|it| Some(tokens(it).next()?.unquoted()));
         Some(Self { cluster: arguments.next()?, local: TableName::new(arguments.next()?, arguments.next()?) })
     }
 }
 
 impl Cluster {
+    pub(super) fn front(&self, table: &TableName) -> Result<Option<Front>> {
+        Ok(self.home().table(table)?.as_ref().and_then(Front::of))
+    }
+
     /// `verb` starts the statement. The local table must exist, since the columns are taken from it.
     pub(super) fn front_sql(
         &self,
@@ -55,7 +63,11 @@ impl Cluster {
             let lagging =
                 if node.speaks_for_all() { pair.locals.iter().flatten().collect() } else { Vec::from_iter(local) };
             for local in lagging {
-                let actions = additions(&local.definition, model, ColumnDefinition::sql);
+                let mut actions = additions(&local.definition, model, ColumnDefinition::sql);
+                // We retype nothing else.
+                if staging::is_staging(table) {
+                    actions.extend(retypings(&local.definition, model));
+                }
                 actions
                     .chunks(200)
                     .try_for_each(|lot| node.alter(&local.name, &lot.join(", "), Wait::AsLongAsItTakes))?;
@@ -63,11 +75,7 @@ impl Cluster {
         }
         let front = &pair.front.definition;
         let mut actions = additions(front, model, front_column);
-        let retyped = model
-            .columns
-            .iter()
-            .filter(|new| front.column(&new.name).is_some_and(|old| old.type_name != new.type_name));
-        actions.extend(retyped.map(|column| format!("MODIFY COLUMN {} {}", name(&column.name), column.type_name)));
+        actions.extend(retypings(front, model));
         actions.extend((front.comment != model.comment).then(|| format!("MODIFY COMMENT {}", literal(&model.comment))));
         actions.chunks(200).try_for_each(|lot| self.home().alter(table, &lot.join(", "), Wait::Briefly))?;
         if staging::is_staging(table) {
@@ -112,6 +120,12 @@ fn additions(table: &TableDefinition, model: &TableDefinition, spell: fn(&Column
         None => format!("ADD COLUMN IF NOT EXISTS {} FIRST", spell(column)),
     };
     missing.map(add).collect()
+}
+
+fn retypings(table: &TableDefinition, model: &TableDefinition) -> Vec<String> {
+    let differs = |new: &&ColumnDefinition| table.column(&new.name).is_some_and(|old| old.type_name != new.type_name);
+    let modify = |column: &ColumnDefinition| format!("MODIFY COLUMN {} {}", name(&column.name), column.type_name);
+    model.columns.iter().filter(differs).map(modify).collect()
 }
 
 /// A Distributed table stores nothing, so it takes no TTL.

@@ -4,6 +4,7 @@
 //! belongs to a Distributed table, the *front*, so a rename or a swap moves no rows and is one step on one node: the
 //! first shard, which also has the state. The other nodes' fronts are copies of that one.
 
+mod dropping;
 mod fronts;
 mod plan;
 mod route;

@@ -24,6 +24,15 @@ pub(crate) fn refuse_mismatch(server: &Server, plans: &mut [TablePlan]) -> Resul
         }
     }
     let Some(cluster) = &server.cluster else { return Ok(()) };
+    for table in plans.iter().flat_map(|plan| &plan.existing) {
+        if let Some(view) = table.views.iter().find(|view| crate::views::is_ours(view)) {
+            return Err(Error::usage(format!(
+                "{} feeds the managed view {view}, which cannot follow a cluster",
+                table.name
+            ))
+            .with_hint("delete the view, or choose another table with --into"));
+        }
+    }
     let suffixes = ["", Companion::Current.suffix(), Companion::Rejects.suffix()];
     let names = Vec::from_iter(plans.iter().flat_map(|plan| suffixes.map(|suffix| plan.name.with_suffix(suffix))));
     for (index, shard) in cluster.shards.iter().enumerate().skip(1) {

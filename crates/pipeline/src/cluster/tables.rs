@@ -1,18 +1,16 @@
-//! Looking at, making and dropping a pair as one table.
+//! Looking at and making a pair as one table.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
-use chferry_clickhouse::sql::{list, literal};
 use chferry_clickhouse::{Spread, TableDefinition, TableInfo, TableName, Wait};
 use chferry_core::{Error, Explain, Result};
 
 use super::Cluster;
 use super::fronts::Front;
 use crate::server::Server;
-use crate::state::Writer;
-use crate::table::{Companion, Mark, is_ours, lacks_window, staging};
+use crate::table::{Mark, lacks_window, staging};
 
-const LOCAL: &str = "__local";
+pub(super) const LOCAL: &str = "__local";
 
 pub(super) struct Pair {
     /// On the first shard.
@@ -23,7 +21,7 @@ pub(super) struct Pair {
 }
 
 impl Pair {
-    /// Columns are only ever added to a live table, so the widest shard is the latest.
+    /// Columns are never dropped, and changed in the shards' order, so the first of the widest is the latest.
     pub fn model(&self) -> Option<&TableDefinition> {
         self.locals.iter().flatten().map(|local| &local.definition).rev().max_by_key(|table| table.columns.len())
     }
@@ -34,17 +32,12 @@ impl Pair {
             definition.settings.clone_from(&forgetful.definition.settings);
         }
         let all = || self.locals.iter().flatten().chain([&self.front]);
-        let has_all_columns = |table: &TableInfo| {
-            let types: HashMap<_, _> = table.definition.columns.iter().map(|it| (&it.name, &it.type_name)).collect();
-            definition.columns.iter().all(|column| types.get(&column.name) == Some(&&column.type_name))
-        };
         let mut views = Vec::from_iter(all().flat_map(|table| table.views.iter().cloned()));
         views.sort();
         views.dedup();
         let spread = Spread {
             local: self.local.clone(),
             missing_on: self.locals.iter().position(Option::is_none).map(|index| index + 1),
-            is_even: all().all(has_all_columns),
         };
         let rows = self.locals.iter().map(|local| local.as_ref()?.rows).sum();
         TableInfo { definition, rows, views, spread: Some(spread), ..self.front }
@@ -98,8 +91,8 @@ impl Cluster {
         if let Some(known) = self.locals.lock().get(table) {
             return Ok(known.clone());
         }
-        let front = self.home().table(table)?.as_ref().and_then(Front::of);
-        let front = front.ok_or_else(|| Error::new(format!("{table} has been dropped")).with_hint("run again"))?;
+        let front =
+            self.front(table)?.ok_or_else(|| Error::new(format!("{table} has been dropped")).with_hint("run again"))?;
         self.locals.lock().insert(table.clone(), front.local.clone());
         Ok(front.local)
     }
@@ -121,48 +114,6 @@ impl Cluster {
     pub fn execute_everywhere(&self, sql: &str) -> Result<()> {
         self.executors.iter().rev().try_for_each(|node| node.execute(sql, Wait::Briefly))
     }
-
-    /// On the other nodes, only a table of ours goes.
-    pub fn drop_table(&self, table: &TableName) -> Result<()> {
-        let front = self.home().table(table)?.as_ref().and_then(Front::of);
-        for node in &self.executors[1..] {
-            node.table(table)?.filter(is_ours).map_or(Ok(()), |_| node.drop_table(table))?;
-        }
-        self.home().drop_table(table)?;
-        self.locals.lock().remove(table);
-        front.map_or(Ok(()), |front| self.executors.iter().try_for_each(|node| node.drop_table(&front.local)))
-    }
-
-    /// Drops this sync's local tables that no front names, and the scratch tables of blocks that were being attached.
-    pub fn sweep(&self, writer: &Writer, databases: &[String]) -> Result<()> {
-        let databases = list(databases.iter().map(|database| literal(database)));
-        let find = |node: &Server, condition: &str| -> Result<Vec<TableInfo>> {
-            node.select(&TableInfo::query(&format!("database IN ({databases}) AND {condition}")))
-        };
-        let is_local = format!("match(name, '{LOCAL}(_[0-9a-f]{{8}})?(__|$)')");
-        let locals = self.shards.iter().map(|shard| find(shard, &is_local)).collect::<Result<Vec<_>>>()?;
-        let mut named = HashSet::new();
-        for shard in &self.shards {
-            named.extend(find(shard, "engine = 'Distributed'")?.iter().filter_map(Front::of).map(|front| front.local));
-        }
-        // Else a table that a later writer is just making would look like one without a front.
-        writer.verify()?;
-        let sync = &writer.store.sync;
-        for (index, locals) in locals.iter().enumerate() {
-            for local in locals.iter().filter(|local| !named.contains(&local.name) && Front::of(local).is_none()) {
-                if staging::is_of(&local.name, sync) {
-                    self.shards[index].drop_table(&local.name)?;
-                } else if is_orphan_of(local, sync) {
-                    self.executors.get(index).unwrap_or(self.home()).drop_table(&local.name)?;
-                }
-            }
-        }
-        Ok(())
-    }
-}
-
-fn is_orphan_of(local: &TableInfo, sync: &str) -> bool {
-    !local.is_view && (Mark::of(local).is_some_and(|mark| mark.sync == sync) || Companion::Previous.is(local))
 }
 
 /// A table that can be swapped gets a name that no other has had. Any other is the same for all its writers.

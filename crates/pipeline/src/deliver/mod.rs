@@ -75,9 +75,9 @@ impl Waybill {
         Ok((waybill, shares))
     }
 
-    /// Whether `table` is still the one that the block was made for, and whole.
+    /// Whether `table` is still the one that the block was made for.
     pub fn fits(&self, table: &TableInfo) -> bool {
-        let local = table.spread.as_ref().filter(|spread| spread.missing_on.is_none()).map(|spread| &spread.local);
+        let local = table.spread.as_ref().map(|spread| &spread.local);
         self.route.as_ref().is_none_or(|route| local == Some(&route.local))
     }
 }

@@ -33,6 +33,12 @@ pub(crate) fn ship<'a>(
         let lost = || Error::new(format!("the cluster `{}` has no shard {} any more", cluster.name, share.shard + 1));
         let server = cluster.shards.get(share.shard).ok_or_else(|| Undelivered { error: lost(), refused: true })?;
         let table = route.local.clone();
+        if in_doubt && server.table(&table).map_err(|error| Undelivered { error, refused: false })?.is_none() {
+            return Err(Undelivered {
+                error: Error::new(format!("shard {} lacks {table}", share.shard + 1)),
+                refused: true,
+            });
+        }
         let waybill =
             Waybill { table, rows: share.rows, size: share.size, parts_before: None, route: None, ..waybill.clone() };
         ship_share(&Shipment { writer, server, waybill, bytes, share: index, token: token.clone() }, in_doubt)

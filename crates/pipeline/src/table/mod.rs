@@ -16,6 +16,6 @@ pub(crate) use columns::{column_of_field, conform, copy_sql, fields_of, leave_de
 pub(crate) use layout::*;
 pub(crate) use mark::{Arrangement, Companion, Mark, build_id, is_ours};
 pub(crate) use publish::{Permits, drop_companion, publish, refuse_views, retire};
-pub(crate) use remodel::{remodel, take_over};
+pub(crate) use remodel::{clear_leftover, remodel, take_over};
 pub(crate) use view::{current_view_sql, ensure_current_view, is_not_deleted, last_truncate_sql};
 pub(crate) use window::{has_lost_window, lacks_window, restore_window, window_sql};

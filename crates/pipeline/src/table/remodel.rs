@@ -1,10 +1,10 @@
 //! Carries out what the plan asks of a table before its first row.
 
 use chferry_clickhouse::sql::{list, literal, name};
-use chferry_clickhouse::{TableInfo, Wait};
+use chferry_clickhouse::{TableInfo, TableName, Wait};
 use chferry_core::{Error, Explain, Report, Result};
 
-use super::{BATCH, Companion, Mark, Permits, build_id, column_of_field, drop_companion, publish, staging};
+use super::{BATCH, Companion, Mark, Permits, build_id, column_of_field, drop_companion, publish, retire, staging};
 use crate::Mode;
 use crate::plan::{Remodel, TablePlan};
 use crate::state::Writer;
@@ -66,6 +66,22 @@ fn copy(writer: &Writer, plan: &mut TablePlan, old: &TableInfo, permits: Permits
     }
     writer.verify()?;
     publish(writer, copy, &plan.name, &mark, permits)
+}
+
+/// Drops a staging table that no build needs. The table from before a change of key is kept, as without a crash.
+pub(crate) fn clear_leftover(writer: &Writer, leftover: &TableInfo, table: &TableName) -> Result<()> {
+    let server = &writer.server;
+    let is_own = |mark: &Mark| mark.build.starts_with(&format!("{:016x}", writer.sync_id));
+    let marks = Mark::of(leftover).zip(server.table(table)?.as_ref().and_then(Mark::of));
+    let was_replaced = marks.is_some_and(|(old, new)| {
+        let is_rekeyed = new.mode == Mode::Dedup && new.keeps_previous && old.generation == new.generation;
+        is_rekeyed && is_own(&new) && (!is_own(&old) || old.build < new.build)
+    });
+    if was_replaced || Companion::Previous.is(leftover) {
+        retire(server, &leftover.name, table)
+    } else {
+        server.drop_table(&leftover.name)
+    }
 }
 
 /// All rows without a key would become one.

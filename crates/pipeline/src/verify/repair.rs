@@ -24,6 +24,7 @@ use crate::table::{self, BATCH, DELETED, Mark, OP, SOURCE_TIME, VERSION, conform
 const LOT: usize = 10_000;
 
 struct Mender<'a> {
+    inquiry: &'a Inquiry<'a>,
     writer: &'a Writer,
     subject: &'a Subject,
     definition: TableDefinition,
@@ -55,7 +56,7 @@ pub(super) fn mend(inquiry: &Inquiry<'_>, reader: &mut Reader<'_>, findings: &mu
             let subject = &inquiry.subjects[found.subject];
             menders.push(
                 (!found.differences.is_empty())
-                    .then(|| Mender::begin(writer, subject, &found.differences))
+                    .then(|| Mender::begin(inquiry, writer, subject, &found.differences))
                     .transpose()?,
             );
         }
@@ -83,7 +84,13 @@ pub(super) fn mend(inquiry: &Inquiry<'_>, reader: &mut Reader<'_>, findings: &mu
 
 impl<'a> Mender<'a> {
     /// Removes what is wrong. The right rows follow.
-    fn begin(writer: &'a Writer, subject: &'a Subject, differences: &[Mismatch]) -> Result<Self> {
+    fn begin(
+        inquiry: &'a Inquiry<'a>,
+        writer: &'a Writer,
+        subject: &'a Subject,
+        differences: &[Mismatch],
+    ) -> Result<Self> {
+        inquiry.refuse_rebuilt(&[subject])?;
         let differences = differences.iter().filter(|found| !found.is_partial);
         let mut wanted = HashMap::<u64, Wanted>::new();
         for found in differences.clone() {
@@ -98,8 +105,17 @@ impl<'a> Mender<'a> {
         let (definition, floor) = (subject.definition().clone(), floor_of(writer, subject)?);
         let mended =
             differences.clone().map(|found| found.extra.len().saturating_sub(found.missing.len()) as u64).sum();
-        let mender =
-            Self { writer, subject, definition, wanted, floor, batches: Vec::new(), versions: Vec::new(), mended };
+        let mender = Self {
+            inquiry,
+            writer,
+            subject,
+            definition,
+            wanted,
+            floor,
+            batches: Vec::new(),
+            versions: Vec::new(),
+            mended,
+        };
         let (server, fresh) = (&writer.server, &subject.fresh);
         let (hash, mut hashes) = match subject.mode {
             _ if subject.has_versions() => {
@@ -188,6 +204,8 @@ impl<'a> Mender<'a> {
         else {
             return Ok(());
         };
+        // A table that was built since has these rows already, or newer ones.
+        self.inquiry.refuse_rebuilt(&[self.subject])?;
         let actions = conform(&mut self.definition, &schema.fields, &[], |_| false)?.alter_actions();
         actions.iter().try_for_each(|actions| server.alter(table, actions, Wait::AsLongAsItTakes))?;
         if !actions.is_empty() && self.subject.mode.has_versions() {

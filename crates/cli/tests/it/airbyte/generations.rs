@@ -1,7 +1,10 @@
 //! Refreshes, overwrites and clears, whole and interrupted.
 
+use chferry_pipeline::failpoint::Failpoint;
+
 use super::*;
 use crate::layouts::check_engine;
+use crate::support::Server;
 
 fn ids(name: &str, mode: &str) -> Value {
     keyed(stream(name, mode, "id:integer"), &["id"], &[])
@@ -103,4 +106,26 @@ fn a_strangers_table_and_a_view_are_not_swapped_unasked() {
     let platform = platform.with("ignore_views", true);
     platform.send(&[ids("t", "overwrite")], &[row("t", 2)], 0);
     platform.check_ids("t", [2]);
+}
+
+#[test]
+fn on_a_cluster_a_crash_between_shards_or_after_a_change_of_key_loses_no_rows() {
+    let platform = Platform::at(Site::on(Server::cluster(2))).with("cluster_name", "shards");
+    let by = |key| keyed(stream("t", "append_dedup", "id:integer,kind:integer"), &[key], &[]);
+    let of_one_kind = |id| record("t", json!({"id": id, "kind": 1}));
+    let refreshed = [refresh(by("id"), 1)];
+    platform.send(&refreshed, &[of_one_kind(1), state("t", 1)], 1);
+    platform.send(&refreshed, &[complete("t")], 0);
+
+    let refreshed = [refresh(by("id"), 2)];
+    platform.send(&refreshed, &[of_one_kind(2), of_one_kind(3), state("t", 2)], 1);
+    let staged = "SELECT splitByChar(char(39), engine_full)[6] FROM system.tables \
+                  WHERE database = currentDatabase() AND name LIKE '%staging%'";
+    platform.sql(&format!("ALTER TABLE {} ADD COLUMN late Nullable(String)", platform.sql(staged).concat()));
+    platform.send(&refreshed, &[of_one_kind(4), complete("t")], 0);
+    platform.check_ids("t__current", 2..5);
+
+    platform.call_write(&[by("kind")]).killed_at(Failpoint::AfterSwap, 1).input("").run().killed();
+    platform.send(&[by("kind")], &[], 0);
+    platform.check("SELECT count(), (SELECT count() FROM t__previous) FROM t__current", &["1|3"]);
 }

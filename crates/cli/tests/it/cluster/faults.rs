@@ -72,3 +72,37 @@ fn a_shard_that_is_down_is_named_and_nothing_changes() {
     feed.sync("--cluster broken", 1).says("shard 2 of the cluster `broken`");
     feed.check_tables_everywhere(&[]);
 }
+
+#[test]
+fn a_block_in_the_outbox_reaches_the_shards_that_have_its_table() {
+    let mut feed = feed(2).with(&numbered(0..10));
+    feed.sync("--cluster shards --mode append", 0);
+    feed.add(&numbered(10..20));
+    feed.call_sync("").killed_at(Failpoint::CommitOnDisk, 1).run().killed();
+    let local = feed.local("events");
+    feed.on_shard(1, &format!("DETACH TABLE {local}"));
+    feed.sync("", 1).says("shard 2 lacks");
+    feed.on_shard(1, &format!("ATTACH TABLE {local}"));
+    feed.sync("", 0);
+    feed.check_ids("events", 0..20);
+}
+
+#[test]
+fn a_drop_that_was_cut_short_is_finished_and_rows_that_lost_their_name_stay() {
+    let feed = feed(2).with(&numbered(0..10));
+    feed.sync("--cluster shards --mode history --key id", 0);
+    let local = feed.local("events");
+    feed.check_everywhere("ALTER TABLE events MODIFY COMMENT 'mine'", &[]);
+    feed.sync("", 2);
+    feed.check_everywhere("SELECT count() FROM events", &["10"]);
+    let front =
+        feed.sql("SELECT engine_full FROM system.tables WHERE database = currentDatabase() AND name = 'events'");
+
+    feed.check_everywhere("DROP TABLE events", &[]);
+    feed.sync("", 0).says(&format!("{local} has rows"));
+    let engine = front[0].replace("\\'", "'");
+    feed.sql(&format!("CREATE TABLE {local}__drop_00000000 AS {local} ENGINE = {engine} COMMENT 'chferry/1 '"));
+    feed.check(&format!("SELECT count() FROM {local}__drop_00000000"), &["10"]);
+    feed.sync("", 0).never_says("has rows");
+    feed.check_tables_everywhere(&["events", "events__current", "events__local"]);
+}
