@@ -85,6 +85,39 @@ fn an_append_table_keeps_what_the_source_has_lost_and_the_rows_of_other_syncs() 
 }
 
 #[test]
+fn rows_that_differ_only_in_a_column_that_is_not_compared_are_neither_lost_nor_mixed_up() {
+    let record = |n: u8| format!(r#"{{"id":1,"m":{{"k":{n}}}}}"#);
+    let mut feed = Feed::new(Via::File).with(&[record(1), record(2)]);
+    feed.sync("--mode append --type 'm=Map(String, UInt8)'", 0);
+    feed.sql("ALTER TABLE events DELETE WHERE m['k'] = 2");
+    assert_eq!(feed.verify("--repair", 3), [1, 0, 0, 0]);
+    assert_eq!(feed.verify("--repair --replace", 0), [1, 0, 0, 1]);
+    feed.replace(&[record(3)]);
+    feed.sync("", 0);
+    assert_eq!(feed.verdict("--repair", 0)["kept"], 2);
+    feed.check("SELECT m['k'] AS k FROM events ORDER BY k", &["1", "2", "3"]);
+}
+
+#[test]
+fn a_run_that_overtakes_a_repair_wins() {
+    for (options, table, status) in
+        [("--mode dedup --key id --layout airbyte", "events__current", 0), ("", "events", 1)]
+    {
+        let mut feed = Feed::at(Site::new().proxied(), Via::File).with(&[r#"{"id":1,"v":"old"}"#]);
+        feed.sync(options, 0);
+        feed.sql("ALTER TABLE events UPDATE v = 'wrong' WHERE 1");
+        let (trap, repair) =
+            (feed.proxy().hold(1, Request::writes_state), feed.call("verify events.jsonl --repair").start());
+        let held = trap.wait();
+        feed.replace(&[r#"{"id":1,"v":"newer"}"#]);
+        feed.sync("", 0);
+        held.let_through();
+        repair.wait().exited(status);
+        feed.check(&format!("SELECT v FROM {table}"), &["newer"]);
+    }
+}
+
+#[test]
 fn random_damage_is_mended_in_every_mode_layout_and_on_shards() {
     let mut random = seeded("damage");
     let cases = [

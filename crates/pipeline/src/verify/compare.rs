@@ -38,11 +38,11 @@ pub(super) struct Mismatch {
     pub missing: Vec<u64>,
     /// Once for each copy too many.
     pub extra: Vec<u64>,
-    /// The right copies of an extra row, which a deletion takes with it.
+    /// The right copies of a row, which its deletion takes with it.
     pub innocent: Vec<u64>,
     /// That of the key's latest row, if the table has one.
     pub version: Option<[u8; 32]>,
-    /// The source's row lacks values, so it cannot be written.
+    /// The source's row lacks values, or is not known, so it cannot be written.
     pub is_partial: bool,
 }
 
@@ -256,7 +256,8 @@ impl Inquiry<'_> {
                 side.sort_unstable_by_key(|entry| (entry.key, entry.row));
             }
             for (key, source, table) in side_by_side(&source, &table, |entry| entry.key) {
-                let mismatch = Mismatch { key, ..mismatch_of(source, table, keeps_old_rows, kept) };
+                let mismatch =
+                    Mismatch { key, ..mismatch_of(source, table, keeps_old_rows, subject.has_lookalikes, kept) };
                 if !(mismatch.missing.is_empty() && mismatch.extra.is_empty()) {
                     let sum = source.iter().fold(0, |sum: u64, entry| sum.wrapping_add(entry.row));
                     take(mismatch, Digest { rows: source.len() as u64, sum });
@@ -267,20 +268,32 @@ impl Inquiry<'_> {
     }
 }
 
-fn mismatch_of(source: &[Entry], table: &[Entry], keeps_old_rows: bool, kept: &mut u64) -> Mismatch {
+fn mismatch_of(
+    source: &[Entry],
+    table: &[Entry],
+    keeps_old_rows: bool,
+    has_lookalikes: bool,
+    kept: &mut u64,
+) -> Mismatch {
     let mut mismatch =
         Mismatch { is_partial: source.iter().any(|entry| entry.has(Entry::PARTIAL)), ..Mismatch::default() };
     if mismatch.is_partial && source.len() <= table.len() {
         return mismatch;
     }
     for (row, source, table) in side_by_side(source, table, |entry| entry.row) {
-        if keeps_old_rows && source.is_empty() && table.iter().all(|entry| entry.has(Entry::BROUGHT)) {
-            *kept += table.len() as u64;
+        let may_be_old = keeps_old_rows && table.iter().all(|entry| entry.has(Entry::BROUGHT));
+        if may_be_old && source.len() < table.len() && (source.is_empty() || has_lookalikes) {
+            *kept += (table.len() - source.len()) as u64;
         } else if source.len() < table.len() {
             mismatch.extra.extend(std::iter::repeat_n(row, table.len() - source.len()));
             mismatch.innocent.extend(std::iter::repeat_n(row, source.len()));
         } else {
             mismatch.missing.extend(std::iter::repeat_n(row, source.len() - table.len()));
+            // Nothing tells which of them is missing, so all are written anew, unless that could lose an old row.
+            if has_lookalikes && source.len() > table.len() && !table.is_empty() {
+                mismatch.innocent.extend(std::iter::repeat_n(row, table.len()));
+                mismatch.is_partial |= may_be_old;
+            }
         }
     }
     mismatch

@@ -67,6 +67,8 @@ struct Inquiry<'a> {
     spec: &'a VerifySpec,
     destination: &'a Destination,
     memory: usize,
+    /// By our clock, since 1970.
+    began_ms: i64,
     /// All of the sync's streams, compared or not.
     subjects: Vec<Subject>,
 }
@@ -84,7 +86,7 @@ pub fn verify(
     destination: &Destination,
     context: &Context,
 ) -> Result<Verdict> {
-    let started = Instant::now();
+    let (started, began_ms) = (Instant::now(), crate::deliver::now_ms());
     if source.address() == "-" {
         return Err(Error::usage("standard input cannot be read again").with_hint("name a file with the same records"));
     }
@@ -96,7 +98,7 @@ pub fn verify(
     let sync =
         SyncSpec { id: spec.id.clone(), choices: spec.choices.clone(), parallel, rate, memory, ..SyncSpec::default() };
     let subjects = subject::plan(source, &sync, &identity, &server, &state, destination)?;
-    let mut inquiry = Inquiry { server, store, spec, destination, memory: sync.memory_budget(), subjects };
+    let mut inquiry = Inquiry { server, store, spec, destination, memory: sync.memory_budget(), began_ms, subjects };
     let mut reader = Reader::new(source, &sync, context);
 
     context.report(Report::Activity("comparing"));

@@ -6,7 +6,7 @@ use std::io::Read;
 
 use chferry_clickhouse::sql::{hex, list, name};
 use chferry_clickhouse::{Block, TableDefinition, Wait};
-use chferry_core::{Batch, Explain, Result, Role};
+use chferry_core::{Batch, Column, DataType, Explain, Palette, Result, Role};
 
 use super::Inquiry;
 use super::compare::{Findings, Mismatch};
@@ -125,7 +125,10 @@ impl<'a> Mender<'a> {
             Mode::Dedup => {
                 (Some(subject.key_hash_sql()), differences.filter(|it| it.version.is_some()).map(|it| it.key).collect())
             }
-            _ => (Some(subject.row_hash_sql()), differences.flat_map(|found| found.extra.iter().copied()).collect()),
+            _ => (
+                Some(subject.row_hash_sql()),
+                differences.flat_map(|it| it.extra.iter().chain(&it.innocent).copied()).collect(),
+            ),
         };
         hashes.dedup();
         for lot in hashes.chunks(LOT) {
@@ -210,6 +213,11 @@ impl<'a> Mender<'a> {
         actions.iter().try_for_each(|actions| server.alter(table, actions, Wait::AsLongAsItTakes))?;
         if !actions.is_empty() && self.subject.mode.has_versions() {
             table::ensure_current_view(server, table, &self.definition, None)?;
+        }
+        if self.subject.mode == Mode::Dedup && !self.subject.has_versions() {
+            // Such a table may rank by this time, and what the sync has read since must win.
+            let (data_type, began) = (DataType::not_null(Palette::TIMESTAMP), self.inquiry.began_ms.to_le_bytes());
+            batches.iter_mut().for_each(|it| it.annex.extracted_at = Some(Column::repeat(data_type, &began, it.rows)));
         }
         let (batch, versions) = (self.writer.next_batch(), std::mem::take(&mut self.versions));
         let generation =

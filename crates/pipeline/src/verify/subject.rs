@@ -33,6 +33,8 @@ pub(super) struct Subject {
     pub terms: Vec<Term>,
     /// The fields whose stored form says nothing exact of their values.
     pub ignored: Vec<String>,
+    /// The source has values in those, so rows with one hash may yet differ.
+    pub has_lookalikes: bool,
     /// Field names. Without any, a row is its own key.
     pub key: Vec<String>,
     /// What ranks a key's rows, where the source has no log.
@@ -154,6 +156,7 @@ impl Subject {
             record,
             terms,
             ignored,
+            has_lookalikes: false,
             brought,
             fresh,
         }
@@ -171,6 +174,7 @@ impl Subject {
 
     /// Stops comparing the columns that the source does not have, and gives their names.
     pub fn keep_terms_of(&mut self, given: impl Fn(&str) -> bool) -> Vec<String> {
+        self.has_lookalikes = self.ignored.iter().any(|field| given(field));
         let declared = self.stream.fields.iter().filter(|_| self.stream.fields_are.is_declared());
         let is_the_sources =
             |field: &String| given(field) || self.key.contains(field) || declared.clone().any(|it| it.name == *field);
