@@ -40,6 +40,26 @@ impl<'a> Inflow<'a> {
         self.release()?;
         let now: u64 = self.server.select_value("SELECT toUnixTimestamp(now()) AS value")?;
         let check = format!("toUnixTimestamp(now()) > {}", now + longest.as_secs());
+        self.constrain(&check)
+    }
+
+    /// Has new INSERTs sleep, before they write, until `length` from now.
+    pub fn delay(&self, length: Duration) -> Result<()> {
+        self.release()?;
+        let now: u64 = self.server.select_value("SELECT toUInt64(toUnixTimestamp64Milli(now64())) AS value")?;
+        let length = length.as_millis() as u64;
+        // One sleep lasts 3 s at most, and equal ones would be made once.
+        let sleep = |step: u64| {
+            let (longest, end) = (3000 - step, now + length - step * 3000);
+            format!("sleep(least({longest}, greatest(0, {end} - toUnixTimestamp64Milli(now64()))) / 1000)")
+        };
+        let sleeps = Vec::from_iter((0..length.div_ceil(3000)).map(sleep)).join(" + ");
+        // `now64` is when the INSERT began, so without this a long one would sleep before each of its blocks.
+        let is_over = format!("toUnixTimestamp(nowInBlock()) > {}", (now + length) / 1000);
+        self.constrain(&format!("if({is_over}, 1, {sleeps} = 0)"))
+    }
+
+    fn constrain(&self, check: &str) -> Result<()> {
         self.alter(&format!("ADD CONSTRAINT IF NOT EXISTS {} CHECK {check}", self.constraint))
     }
 
@@ -61,15 +81,24 @@ impl<'a> Inflow<'a> {
     /// Waits for the INSERTs that run now, which know nothing of a hold or a view that came after them. False if
     /// they take over `longest`.
     pub fn wait_for_inserts(&self, longest: Duration) -> Result<bool> {
+        wait_for_queries(self.server, &self.inserts(), longest)
+    }
+
+    /// As [`Self::wait_for_inserts`], but only for those that have written rows.
+    pub fn wait_for_writes(&self, longest: Duration) -> Result<bool> {
+        let condition = format!("{} AND ProfileEvents['MergeTreeDataWriterRows'] > 0", self.inserts());
+        wait_for_queries(self.server, &condition, longest)
+    }
+
+    fn inserts(&self) -> String {
         // A name that needs quotes has many spellings, so then every INSERT counts.
         let spelling =
             |table: &TableName| literal(if chferry_clickhouse::sql::is_word(&table.name) { &table.name } else { " " });
         let names = list(self.tables.iter().map(spelling));
-        let condition = format!(
+        format!(
             "query_kind IN ('Insert', 'AsyncInsertFlush') AND NOT startsWith(query_id, '{FILL_PREFIX}') \
              AND arrayExists(name -> position(query, name) > 0, [{names}])"
-        );
-        wait_for_queries(self.server, &condition, longest)
+        )
     }
 
     /// It changes whenever a source gains rows or is swapped, and not when parts merge.

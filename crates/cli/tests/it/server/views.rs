@@ -1,7 +1,8 @@
 //! Views: the recipes of the docs, backfills under writers, and rebuilds.
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
+use chferry_core::Stop;
 use chferry_pipeline::failpoint::Failpoint;
 use serde_json::{Value, json};
 
@@ -159,6 +160,30 @@ fn a_backfill_meets_writers_and_a_kill_with_no_gap_and_no_double() {
     site.check_ids("last FINAL", end - 2..end);
     let leftovers = "match(name, 'snapshot|backfill|rebuild') OR position(create_table_query, '__hold') > 0";
     site.check(&format!("SELECT name FROM system.tables WHERE database = currentDatabase() AND ({leftovers})"), &[]);
+}
+
+#[test]
+fn a_backfill_into_a_new_table_refuses_no_other_writer() {
+    let site = Site::new();
+    site.sql("CREATE TABLE theirs (id Int64) ENGINE = MergeTree ORDER BY id AS SELECT 0");
+    let server = Serve::start(&site);
+    let (next, is_over) = (AtomicU64::new(1), Stop::default());
+    std::thread::scope(|scope| {
+        let _ending = is_over.on_drop();
+        for _ in 0..2 {
+            scope.spawn(|| {
+                while !is_over.wait(std::time::Duration::from_millis(15)) {
+                    site.sql(&format!(
+                        "INSERT INTO theirs SETTINGS async_insert = 0 VALUES ({})",
+                        next.fetch_add(1, SeqCst)
+                    ));
+                }
+            });
+        }
+        server.create("views", counting("sums", "theirs"));
+        wait_until_live(&server, "sums");
+    });
+    check_counts(&site, "sums", 0..next.into_inner());
 }
 
 #[test]
