@@ -31,6 +31,8 @@ pub struct Standing {
     pub up_to_date_at: Option<Millis>,
     /// Whether it may hold anything at its source or its destination.
     pub has_reached_both_ends: bool,
+    /// The [`crate::sources::origin`] of its positions. It is empty while they may come from two.
+    pub origin: Option<String>,
 }
 
 pub struct Page {

@@ -13,6 +13,8 @@ use crate::meter::Meter;
 const MOST_LOG_LINES: usize = 200;
 /// In bytes.
 const LONGEST_LOG_LINE: usize = 2000;
+/// How long a continuous run may wait for one of its ends before that counts as a failure.
+const LONGEST_OUTAGE: Millis = 10_000;
 
 pub struct Live {
     pub started: Millis,
@@ -31,7 +33,11 @@ pub struct State {
     pub fair_share: Option<usize>,
     pub stopped_for: Option<Reason>,
     pub has_caught_up: bool,
+    /// Since when it has been waiting for one of its ends, and why.
+    outage: Option<(Millis, String)>,
     pub has_read: bool,
+    /// What it reads from, if the sync's positions come from elsewhere and it reads everything again.
+    pub moves_to: Option<String>,
     pub stored_rows: u64,
     /// Stored, and not in the activity yet.
     pub new_rows: u64,
@@ -67,6 +73,12 @@ impl Live {
         };
         run.log = log;
         view
+    }
+
+    /// Why a continuous run, which never gives up, has been getting nowhere.
+    pub fn lasting_outage(&self) -> Option<String> {
+        let outage = self.state().outage.clone();
+        outage.filter(|(since, _)| self.follows && clock::now() - since >= LONGEST_OUTAGE).map(|(_, why)| why)
     }
 
     pub fn request_stop(&self, reason: Reason, why: &str) {
@@ -106,6 +118,14 @@ impl Reporter for Live {
     fn report(&self, report: Report<'_>) {
         self.meter.record(report);
         let mut state = self.state();
+        match report {
+            Report::Warning(why) if why.ends_with("; trying again") => {
+                state.outage.get_or_insert_with(|| (clock::now(), why.into()));
+                state.has_caught_up = false;
+            }
+            Report::Activity("") | Report::Stored { .. } | Report::CaughtUp => state.outage = None,
+            _ => {}
+        }
         match report {
             Report::Activity("") => state.progress().activity = None,
             Report::Activity(now) if state.progress().activity.as_deref() == Some(now) => {}

@@ -78,7 +78,9 @@ fn tick(app: &Arc<App>) {
     let (scheduler, now) = (&app.scheduler, clock::now());
     let needs_care = |slot: &Slot| match &slot.live {
         Some(live) if live.state().is_queued => false,
-        Some(live) => now - slot.saved_at >= SAVE_EVERY || (slot.standing.failures > 0 && live.state().has_caught_up),
+        Some(_) if now - slot.saved_at >= SAVE_EVERY => true,
+        Some(live) if slot.standing.failures > 0 || live.state().moves_to.is_some() => live.state().has_caught_up,
+        Some(live) => live.lasting_outage().is_some(),
         None => slot.due_at().is_some_and(|due| due <= now),
     };
     let slots = scheduler.slots.lock();

@@ -24,7 +24,10 @@ const HANDOVER: Duration = Duration::from_mins(1);
 
 pub enum Order {
     Due,
-    Manual,
+    Manual {
+        /// The source has the same data as at its earlier address.
+        keeps_positions: bool,
+    },
     Resync(Resync),
 }
 
@@ -55,7 +58,7 @@ pub(super) fn begin(app: &Arc<App>, slot: &mut Slot, order: Order) -> Reply<Run>
     let trigger = match order {
         Order::Due if slot.standing.failures > 0 => Trigger::Retry,
         Order::Due => Trigger::Schedule,
-        Order::Manual => Trigger::Manual,
+        Order::Manual { .. } => Trigger::Manual,
         Order::Resync(_) => Trigger::Resync,
     };
     let (sync, started) = (slot.sync.clone(), clock::now());
@@ -94,11 +97,46 @@ fn execute(app: &Arc<App>, sync: &Sync, order: Order, live: &Arc<Live>) -> Resul
     live.state().fair_share = asked.is_none().then_some(share.bytes);
 
     // Only now, since another run may have rotated the source's token during the wait.
-    let Ends { mut source, mut spec, destination } = app.ends_of(sync)?;
+    let mut ends = app.ends_of(sync)?;
+    let is_moved =
+        has_moved(app, &sync.name, &ends.origin) && !matches!(order, Order::Manual { keeps_positions: true });
+    if is_moved {
+        // A mistyped address fails here, so that putting it right costs no resync.
+        ends.source.discover(&context)?;
+        ends = app.ends_of(sync)?;
+    }
+    let Ends { mut source, origin, mut spec, destination } = ends;
+    note_origin(app, &sync.name, if is_moved { "" } else { &origin })?;
     spec.memory = Some(share.bytes);
     if let Order::Resync(Resync { streams, replace }) = order {
         spec.resync = if streams.is_empty() { vec!["*".into()] } else { streams };
         spec.replace |= replace;
     }
-    chferry_pipeline::sync(&mut *source, &spec, &destination, &context)
+    if !is_moved {
+        return chferry_pipeline::sync(&mut *source, &spec, &destination, &context);
+    }
+    context.report(Report::Warning("the source has another address than before, so it is read again from its start"));
+    (spec.resync, live.state().moves_to) = (vec!["*".into()], Some(origin));
+    chferry_pipeline::sync(&mut *source, &spec, &destination, &context).map_err(|error| match error.hint() {
+        Some(hint) if hint.contains("--replace") => error.with_hint(
+            "the source has another address: resync with `replace`, or if its data is the same, \
+             run with ?keep_positions=true",
+        ),
+        _ => error,
+    })
+}
+
+/// Whether the sync's positions may come from other data than `origin`'s, in which they would skip rows.
+fn has_moved(app: &App, sync: &str, origin: &str) -> bool {
+    let slots = app.scheduler.slots.lock();
+    slots.get(sync).and_then(|slot| slot.standing.origin.as_ref()).is_some_and(|earlier| earlier != origin)
+}
+
+fn note_origin(app: &App, sync: &str, origin: &str) -> Reply<()> {
+    let mut slots = app.scheduler.slots.lock();
+    let Some(slot) = slots.get_mut(sync).filter(|slot| slot.standing.origin.as_deref() != Some(origin)) else {
+        return Ok(());
+    };
+    let standing = history::Standing { origin: Some(origin.into()), ..slot.standing.clone() };
+    history::save_standing(&app.store, sync, &standing).map(|()| slot.standing = standing)
 }

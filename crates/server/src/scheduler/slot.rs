@@ -86,11 +86,15 @@ impl Slot {
         }
     }
 
-    /// Records how far the run has come. A following one has recovered once it has caught up.
+    /// Records how far the run has come. A following one fails by a long outage, and recovers by catching up.
     pub fn save_progress(&mut self, app: &Arc<App>, live: &Live) {
         let run = live.view(true);
         if live.state().has_caught_up {
-            self.recover(app, &live.view(false));
+            self.recover(app, live, &live.view(false));
+        } else if let Some(message) = live.lasting_outage().filter(|_| self.standing.failures == 0) {
+            self.standing.failures = 1;
+            self.meter.update(|readings| readings.failures += 1);
+            notify(app, &self.sync, &Run { error: Some(RunError { message, hint: None }), ..live.view(false) });
         }
         self.save(app, live, run);
     }
@@ -101,7 +105,7 @@ impl Slot {
             (state.has_caught_up, state.stopped_for)
         };
         if has_caught_up {
-            self.recover(app, &live.view(false));
+            self.recover(app, live, &live.view(false));
         }
         let status = match (&outcome, stopped_for) {
             (Ok(_), None) => RunStatus::Succeeded,
@@ -136,7 +140,7 @@ impl Slot {
             RunStatus::Cancelled => regular,
             _ => {
                 self.standing.has_reached_both_ends = true;
-                self.recover(app, &summary);
+                self.recover(app, live, &summary);
                 regular
             }
         };
@@ -144,7 +148,10 @@ impl Slot {
         (self.live, self.last_run) = (None, Some(summary));
     }
 
-    fn recover(&mut self, app: &Arc<App>, run: &Run) {
+    fn recover(&mut self, app: &Arc<App>, live: &Live, run: &Run) {
+        if let Some(origin) = live.state().moves_to.take() {
+            self.standing.origin = Some(origin);
+        }
         if std::mem::take(&mut self.standing.failures) > 0 {
             notify(app, &self.sync, run);
         }

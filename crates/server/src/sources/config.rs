@@ -72,13 +72,26 @@ fn overlay(current: &Value, given: &Value, rotated: &Value) -> Option<Value> {
 
 /// Whether `new` names another host than `old` does, as far as the names of its fields tell.
 fn moves(new: &Value, old: &Value) -> bool {
-    let names_host = |key: &str| {
-        ["host", "url", "uri", "endpoint", "domain", "server"].iter().any(|word| key.to_lowercase().contains(word))
-    };
     new.as_object().into_iter().flatten().any(|(key, value)| match value {
         Value::Object(_) => moves(value, &old[key]),
         _ => names_host(key) && !is_blank(value) && *value != old[key],
     })
+}
+
+fn names_host(key: &str) -> bool {
+    ["host", "url", "uri", "endpoint", "domain", "server"].iter().any(|word| key.to_lowercase().contains(word))
+}
+
+/// The values that say whose data a config leads to, as far as the names of its fields tell.
+pub fn places(config: &Value) -> Vec<String> {
+    const NAMES: [&str; 8] =
+        ["port", "database", "bucket", "shop", "account_id", "project_id", "dataset_id", "spreadsheet_id"];
+    let of_member = |(key, value): (&String, &Value)| match value {
+        Value::Object(_) => places(value),
+        _ if !is_blank(value) && (names_host(key) || NAMES.contains(&key.as_str())) => vec![format!("{key}={value}")],
+        _ => Vec::new(),
+    };
+    config.as_object().into_iter().flatten().flat_map(of_member).collect()
 }
 
 fn is_blank(value: &Value) -> bool {
@@ -129,6 +142,12 @@ mod tests {
         assert_eq!(now(json!({"since": 2, "login": {"token": "a"}})), json!({"since": 2, "login": rotated["login"]}));
         assert_eq!(now(json!({"login": {"token": "c"}}))["login"], json!({"token": "c"}));
         assert_eq!(now(json!({"since": 1})), json!({"since": 1}));
+    }
+
+    #[test]
+    fn a_new_password_is_no_new_place() {
+        let config = json!({"db": {"host": "a", "password": "p", "url": ""}, "database": "shop", "count": 1});
+        assert_eq!(places(&config), [r#"host="a""#, r#"database="shop""#]);
     }
 
     #[test]

@@ -5,8 +5,10 @@ mod url;
 
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::{ArgMatches, Command};
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 use chferry_api::source::{Source, SourceStatus};
 use chferry_core::Result;
@@ -30,6 +32,21 @@ impl App {
         reader.configure(config::kept(self, source)?)?;
         Ok(reader)
     }
+}
+
+/// Differs between two sources if a position in one may mean something else in the other. It is a hash, since a config
+/// is secret. Files are known by their content, wherever they are.
+pub fn origin(source: &Source, reader: &dyn Reader) -> String {
+    let place = if !source.config.is_empty() || source.url.starts_with("airbyte") {
+        let mut places = config::places(&source.config.clone().into());
+        places.sort();
+        format!("{} {places:?}", config::connector(&source.url))
+    } else if source.url.contains("://") {
+        reader.address()
+    } else {
+        String::new()
+    };
+    BASE64_STANDARD.encode(Sha256::digest(place))
 }
 
 impl Resource for Source {

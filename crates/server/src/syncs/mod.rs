@@ -17,7 +17,7 @@ use chferry_pipeline::SyncSpec;
 
 use crate::resource::{Resource, keep_blank};
 use crate::scheduler::{self, Schedule};
-use crate::{App, Problem, Reply};
+use crate::{App, Problem, Reply, sources};
 pub use options::Options;
 pub use routes::routes;
 use tables::Fate;
@@ -28,6 +28,8 @@ const MOST_THREADS: usize = 256;
 /// A sync as the pipeline takes it.
 pub struct Ends {
     pub source: Box<dyn Reader>,
+    /// See [`sources::origin`].
+    pub origin: String,
     pub spec: SyncSpec,
     pub destination: chferry_pipeline::Destination,
 }
@@ -35,13 +37,14 @@ pub struct Ends {
 impl App {
     pub(crate) fn ends_of(self: &Arc<Self>, sync: &Sync) -> Reply<Ends> {
         let options = self.options.parse(&sync.options)?;
-        let source = self.open_source(&self.find(&sync.source)?, &options.matches);
-        let source = source.map_err(|error| self.options.reword(error))?;
+        let stored: Source = self.find(&sync.source)?;
+        let source = self.open_source(&stored, &options.matches).map_err(|error| self.options.reword(error))?;
+        let origin = sources::origin(&stored, &*source);
         let destination: Destination = self.find(&sync.destination)?;
         let mut spec = SyncSpec { is_whole: true, follow: follows(sync), ..options.spec };
         spec.id.name = Some(sync.name.clone());
         spec.choices.cluster = spec.choices.cluster.or(destination.cluster.clone());
-        Ok(Ends { source, spec, destination: self.reach(&destination)? })
+        Ok(Ends { source, origin, spec, destination: self.reach(&destination)? })
     }
 }
 

@@ -33,11 +33,23 @@ pub fn routes() -> Routes {
         .routes(routes!(activity))
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct RunOptions {
+    /// The source has a new address and the same data, so it need not be read again
+    #[serde(default)]
+    keep_positions: bool,
+}
+
 /// Start a run now; 409 if one is under way
-#[utoipa::path(post, path = "/api/v1/syncs/{name}/run", tag = "syncs", params(("name" = String, Path)),
+#[utoipa::path(post, path = "/api/v1/syncs/{name}/run", tag = "syncs", params(("name" = String, Path), RunOptions),
     responses((status = 202, description = "The run has started", body = Run)))]
-async fn run_sync(State(app): State<Arc<App>>, Path(name): Path<String>) -> Reply<(StatusCode, Json<Run>)> {
-    start(app, name, Order::Manual).await
+async fn run_sync(
+    State(app): State<Arc<App>>,
+    Path(name): Path<String>,
+    Query(options): Query<RunOptions>,
+) -> Reply<(StatusCode, Json<Run>)> {
+    start(app, name, Order::Manual { keeps_positions: options.keep_positions }).await
 }
 
 /// Rebuild the tables from the source. A continuous run is stopped for it, and then goes on

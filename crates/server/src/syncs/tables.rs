@@ -38,7 +38,7 @@ pub fn retire(app: &Arc<App>, sync: &Sync, fate: Fate) -> Reply<()> {
 }
 
 fn free(app: &Arc<App>, sync: &Sync, fate: Fate) -> Result<(), Error> {
-    let (Ends { mut source, spec, destination }, context) = (app.ends_of(sync)?, app.context());
+    let (Ends { mut source, spec, destination, .. }, context) = (app.ends_of(sync)?, app.context());
     let Some(owned) = OwnedTables::of(&spec.id, &destination, &context)? else { return Ok(()) };
     // The tables are found through the sync's state, so they go first.
     if fate == Fate::DropTables {

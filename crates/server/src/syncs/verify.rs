@@ -29,7 +29,7 @@ async fn verify_sync(
     look(app, move |app, context| {
         let sync: Sync = app.find(&name)?;
         let verdict = scheduler::with_memory(app, &context.stop, |memory| {
-            let Ends { mut source, spec, destination } = app.ends_of(&sync)?;
+            let Ends { mut source, spec, destination, .. } = app.ends_of(&sync)?;
             let mut spec = VerifySpec { repair, replace, memory: Some(memory), ..VerifySpec::from(&spec) };
             if !streams.is_empty() {
                 spec.choices.streams = streams;

@@ -10,7 +10,7 @@ mod pools;
 mod queries;
 mod resources;
 mod secrets;
-mod syncs;
+pub mod syncs;
 mod terraform;
 mod views;
 mod web;

@@ -6,7 +6,7 @@ use chferry_pipeline::failpoint::Failpoint;
 use serde_json::{Value, json};
 
 use crate::support::http::{Listener, Reply};
-use crate::support::{Serve, Site, numbered, wait_until};
+use crate::support::{Fault, Serve, Site, numbered, wait_until};
 
 fn lines(ids: impl IntoIterator<Item = u64>) -> String {
     numbered(ids).join("\n") + "\n"
@@ -83,9 +83,7 @@ fn a_sync_is_checked_run_changed_and_deleted() {
     server.get("syncs/it's/runs").is(404);
 }
 
-#[test]
-fn schedules_outlive_a_crash_and_a_failing_sync_disturbs_no_other() {
-    let site = Site::new();
+fn listen_for_notices() -> (Listener, Arc<Mutex<Vec<String>>>) {
     let events = Arc::new(Mutex::new(Vec::new()));
     let heard = events.clone();
     let hook = Listener::start(move |request| {
@@ -93,6 +91,31 @@ fn schedules_outlive_a_crash_and_a_failing_sync_disturbs_no_other() {
         heard.lock().unwrap().push(format!("{} {}", event["sync"], event["event"]).replace('"', ""));
         Some(Reply::ok("content-type", "text/plain", ""))
     });
+    (hook, events)
+}
+
+#[test]
+fn a_continuous_sync_tells_of_an_outage_and_of_its_end() {
+    let (site, (hook, events)) = (Site::new().proxied(), listen_for_notices());
+    site.write("live.jsonl", lines(0..3));
+    let server = Serve::start(&site);
+    server.create("sources", json!({"name": "live", "url": "live.jsonl"}));
+    let notify_url = format!("http://127.0.0.1:{}/", hook.port);
+    server
+        .create("syncs", json!({"name": "live", "source": "live", "schedule": "continuous", "notify_url": notify_url}));
+    server.wait_for("syncs/live", |sync| sync["lag_seconds"].is_number());
+    let _refused = site.proxy().spoil(|_| Some(Fault::Refuse));
+    site.append("live.jsonl", lines(3..5));
+    wait_until("the outage is told", || *events.lock().unwrap() == ["live failed"]);
+    site.proxy().spoil(|_| None);
+    wait_until("its end is told", || *events.lock().unwrap() == ["live failed", "live recovered"]);
+    site.check_ids("live", 0..5);
+}
+
+#[test]
+fn schedules_outlive_a_crash_and_a_failing_sync_disturbs_no_other() {
+    let site = Site::new();
+    let (hook, events) = listen_for_notices();
     site.write("timed.jsonl", lines(0..3));
     site.write("live.jsonl", lines(0..3));
     let server = Serve::start(&site);
