@@ -43,7 +43,7 @@ impl Session {
             let filled = cut_behind(server, marked).and_then(|()| finish(server, view));
             // A rebuild may have taken over, and dropped our tables.
             if let Some(marked) = filling()? {
-                filled.and_then(|()| marked.store(server, State::Live))?;
+                filled.and_then(|()| Marked { read_at: now_ms(), ..marked }.store(server, State::Live))?;
             }
         }
         mend(server, [view.source().clone(), view.target.clone()])

@@ -68,7 +68,8 @@ struct Marked {
     state: State,
     /// A swap gives the source another, so no crash can hide that the view is stale.
     source_uuid: String,
-    /// When the source's rows were last read whole, in milliseconds since 1970.
+    /// When the source's rows were last read whole, or the view went live if that was later, in milliseconds since
+    /// 1970. With the first change of its comment, a view forgets the tokens of earlier blocks.
     read_at: i64,
 }
 

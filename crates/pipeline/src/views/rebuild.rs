@@ -176,6 +176,10 @@ fn replace_rows(server: &Server, views: &[&View]) -> Result<(), Failure> {
         }
         let swap = format!("EXCHANGE TABLES {} AND {}", staging.sql(), target.name.sql());
         server.client.execute(&swap, &server.query_id(), Wait::Briefly)?;
+        // INSERTs under way still feed the old table, and would fail halfway if it were dropped.
+        if views.iter().all(|view| view.source.is_some()) {
+            Inflow::of(server, views)?.wait_for_inserts(Duration::MAX)?;
+        }
         let is_kept = views.iter().all(|view| view.ownership == Ownership::Adopted && view.source.is_some());
         if is_kept && target.rows != Some(0) { Ok(keep_previous(server, &staging, &target.name)?) } else { Ok(()) }
     })();
