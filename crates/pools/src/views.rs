@@ -86,6 +86,14 @@ fn adopt(
     };
     let is_filled = view.backfill || view.refresh.is_some();
     let is_shared = ownership == Ownership::Shared;
+    // After a rename, the table has the very rows that a backfill would add.
+    if let Some((_, earlier)) = maker.filter(|(kind, _)| kind == MAKER && is_shared && view.backfill)
+        && session.table(&views::View::name_for(&earlier, shown))?.is_none()
+    {
+        let why = format!("{shown} has the rows of the deleted view `{earlier}`, and a backfill could repeat them");
+        return Err(Refusal::of("into", why)
+            .with_hint(format!("name the view `{earlier}`, choose a new table, or set `backfill` to false")));
+    }
     let why = if target.is_view || (is_filled && !target.definition.is_merge_tree()) {
         format!("{shown} is not a MergeTree table, so it can only take new rows")
     } else if is_shared && view.refresh.is_some() {

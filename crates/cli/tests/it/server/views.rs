@@ -93,6 +93,8 @@ fn every_recipe_of_the_docs_gives_its_result() {
         site.check(&format!("SELECT count() FROM {table} WHERE id = 'x'"), &["1"]);
     }
     server.delete("views/large").is(204);
+    // Its rows stay, and a backfill under another name would repeat them.
+    refuses("SELECT id FROM orders", "large", "into");
     server.delete("views/lines?drop_data=true").is(204);
     site.check(
         "SELECT name FROM system.tables WHERE database = currentDatabase() AND match(name, 'large|lines|__')",
