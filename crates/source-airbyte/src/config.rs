@@ -144,7 +144,23 @@ fn map_strings(value: &Value, change: &mut impl FnMut(&str) -> Result<String, St
 }
 
 /// Replaces each `${NAME}` with that variable, and `$${` with `${`.
-pub fn expand(mut text: &str) -> Result<String, String> {
+fn expand(text: &str) -> Result<String, String> {
+    expand_with(text, Stray::Stays)
+}
+
+/// As a config's texts are expanded, but a `${` that names no variable is a mistake.
+pub fn expand_strictly(text: &str) -> Result<String, String> {
+    expand_with(text, Stray::IsRefused)
+}
+
+/// A `${` that is neither escaped nor a reference.
+#[derive(PartialEq)]
+enum Stray {
+    Stays,
+    IsRefused,
+}
+
+fn expand_with(mut text: &str, stray: Stray) -> Result<String, String> {
     let is_variable = |name: &str| {
         !name.is_empty() && name.chars().all(|character| character.is_ascii_alphanumeric() || character == '_')
     };
@@ -157,6 +173,11 @@ pub fn expand(mut text: &str) -> Result<String, String> {
                 let value = std::env::var(name).map_err(|_| format!("it refers to ${{{name}}}, which is not set"))?;
                 expanded.push_str(&value);
                 rest
+            }
+            None if escaped.is_none() && stray == Stray::IsRefused => {
+                return Err(
+                    "write a variable as ${NAME}, with nothing else in the braces, and a plain ${ as $${".into()
+                );
             }
             None => {
                 expanded.push_str("${");

@@ -19,6 +19,6 @@ mod secrets;
 mod source;
 mod spec;
 
-pub use config::expand as expand_environment;
+pub use config::expand_strictly as expand_environment;
 pub use options::AirbyteOptions;
 pub use source::AirbyteSource;

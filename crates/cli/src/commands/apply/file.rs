@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use chferry_api::catalog::Kind;
+use chferry_api::catalog::{Field, Kind, Shape};
 use chferry_core::{Error, Result};
 use chferry_source_airbyte::expand_environment;
 
@@ -23,6 +23,18 @@ pub struct Wanted<'a> {
     pub document: Value,
     /// Where each field starts in the file, by its path as the server writes it. The empty path is the resource's.
     offsets: HashMap<String, usize>,
+}
+
+impl Wanted<'_> {
+    /// A field that is not the user's to give. The server ignores those of its own replies, such as a `token`.
+    pub fn foreign_field(&self) -> Option<&str> {
+        let mut given = self.document.as_object()?.keys().map(String::as_str);
+        given.find(|name| field_named(&self.kind.fields, name).is_none())
+    }
+}
+
+fn field_named<'a>(fields: &'a [Field], name: &str) -> Option<&'a Field> {
+    fields.iter().find(|field| field.name == name)
 }
 
 impl File {
@@ -77,7 +89,9 @@ impl File {
             self.error_at(entry.span().start, why)
                 .with_hint(format!("start each with [{0}.NAME], or with [[{0}]] and a `name`", kind.name))
         };
-        let Value::Object(mut fields) = self.convert(entry, String::new(), &mut offsets)? else {
+        let Value::Object(mut fields) =
+            self.convert(entry, &Shape::Object(kind.fields.clone()), String::new(), &mut offsets)?
+        else {
             return Err(misshapen(&format!("a {} is a table", kind.noun())));
         };
         let name = fields.entry("name").or_insert_with(|| key.into()).as_str().map(str::to_owned);
@@ -92,13 +106,23 @@ impl File {
     fn convert(
         &self,
         value: &Spanned<DeValue<'_>>,
+        shape: &Shape,
         path: String,
         offsets: &mut HashMap<String, usize>,
     ) -> Result<Value> {
         let wrong = |why: &str| self.error_at(value.span().start, &format!("`{path}`: {why}"));
         offsets.insert(path.clone(), value.span().start);
         Ok(match value.get_ref() {
-            DeValue::String(text) => expand_environment(text).map_err(|why| wrong(&why))?.into(),
+            DeValue::String(text) => {
+                let expanded = expand_environment(text).map_err(|why| wrong(&why))?;
+                // The environment has only text, also for a port.
+                let typed = match shape {
+                    Shape::Number if expanded != *text => expanded.trim().parse().ok().map(Value::Number),
+                    Shape::Switch if expanded != *text => expanded.trim().parse().ok().map(Value::Bool),
+                    _ => None,
+                };
+                typed.unwrap_or_else(|| expanded.into())
+            }
             DeValue::Integer(integer) => {
                 i64::from_str_radix(integer.as_str(), integer.radix()).map_err(|_| wrong("it is too large"))?.into()
             }
@@ -109,14 +133,20 @@ impl File {
             DeValue::Boolean(switch) => (*switch).into(),
             DeValue::Datetime(time) => time.to_string().into(),
             DeValue::Array(items) => {
-                let convert = |(index, item)| self.convert(item, format!("{path}[{index}]"), offsets);
+                let shape = if let Shape::List(item) = shape { item } else { &Shape::Free };
+                let convert = |(index, item)| self.convert(item, shape, format!("{path}[{index}]"), offsets);
                 items.iter().enumerate().map(convert).collect::<Result<_>>()?
             }
+            DeValue::Table(_) if matches!(shape, Shape::Text | Shape::Number | Shape::Switch) => {
+                return Err(wrong("it cannot be a table").with_hint("\"${NAME}\" reads an environment variable"));
+            }
             DeValue::Table(members) => {
+                let fields = if let Shape::Object(fields) = shape { &fields[..] } else { &[] };
                 let mut object = Map::new();
                 for (key, member) in members {
                     let path = if path.is_empty() { key.to_string() } else { format!("{path}.{key}") };
-                    object.insert(key.to_string(), self.convert(member, path, offsets)?);
+                    let shape = field_named(fields, key.get_ref()).map_or(&Shape::Free, |field| &field.shape);
+                    object.insert(key.to_string(), self.convert(member, shape, path, offsets)?);
                 }
                 object.into()
             }

@@ -134,6 +134,10 @@ impl Apply {
         for each in wanted {
             let change =
                 client.plan(&each.kind.name, &each.name, &each.document).map_err(|it| blame(file, each, it))?;
+            if let Some(field) = each.foreign_field() {
+                let why = format!("`{field}`: only the server sets it");
+                return Err(file.error_in(each, Some(field), &why).with_hint("leave it out"));
+            }
             for (field, kind) in &each.kind.references {
                 let used = each.document[field].as_str().filter(|used| !staying.contains(&(kind, used.to_string())));
                 if let Some(used) = used {

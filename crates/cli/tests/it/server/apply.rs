@@ -19,11 +19,20 @@ source = "db"
 destination = "far"
 streams = ["public.*"]
 parallel = 2
+
+[destinations.near]
+host = "127.0.0.1"
+port = "${NEAR_PORT}"
+secure = "${NEAR_SECURE}"
+password = "${NEAR_PORT}"
 "#;
 
 fn apply(site: &Site, server: &Serve, arguments: &str) -> Call {
     let call = site.call(&format!("apply {arguments} --url {}", server.url()));
-    call.env("CHFERRY_TOKEN", ADMIN_TOKEN).env("FAR_PASSWORD", "hush-one")
+    call.env("CHFERRY_TOKEN", ADMIN_TOKEN)
+        .env("FAR_PASSWORD", "hush-one")
+        .env("NEAR_PORT", "7")
+        .env("NEAR_SECURE", "true")
 }
 
 #[test]
@@ -32,9 +41,13 @@ fn the_server_is_made_to_match_the_file() {
     let server = Serve::start(&site);
     let apply = |arguments: &str| apply(&site, &server, &format!("chferry.toml {arguments}"));
     site.write("chferry.toml", FILE);
-    apply("--dry-run").exits(0).says("+ create destination far\n+ create source db\n+ create sync db\n");
+    apply("--dry-run")
+        .exits(0)
+        .says("+ create destination far\n+ create destination near\n+ create source db\n+ create sync db\n");
     assert_eq!(server.get("sources").is(200), json!([]));
-    apply("").exits(0).says("Made 3 changes").never_says("hush");
+    apply("").exits(0).says("Made 4 changes").never_says("hush");
+    let near = server.get("destinations/near").is(200);
+    assert_eq!([&near["port"], &near["secure"]], [&json!(7), &json!(true)]);
     apply("").exits(0).says("No changes");
 
     server.patch("syncs/db", json!({"parallel": 9, "rate": 5})).is(200);
@@ -43,6 +56,7 @@ fn the_server_is_made_to_match_the_file() {
     let sync = server.get("syncs/db").is(200);
     assert_eq!([&sync["parallel"], &sync["rate"]], [&json!(2), &json!(null)]);
 
+    server.delete("destinations/near").is(204);
     let own = server.create("tokens", json!({"name": "own", "scope": "admin"}));
     site.write("chferry.toml", "[tokens.board]\nscope = 'query'\n");
     let created = apply("--json").exits(0).json();
@@ -64,6 +78,10 @@ fn an_error_points_to_its_line_and_changes_nothing() {
         ("source = \"db\"", "", 10, "`source`: it is required"),
         ("${FAR_PASSWORD}", "${UNSET_PASSWORD}", 4, "${UNSET_PASSWORD}, which is not set"),
         ("\"${FAR_PASSWORD}\"", "hush-unquoted", 4, "quoted"),
+        ("${FAR_PASSWORD}", "${env:FAR_PASSWORD}", 4, "write a variable as ${NAME}"),
+        ("${FAR_PASSWORD}", "${FAR_PASSWORD:-hush}", 4, "write a variable as ${NAME}"),
+        ("\"${FAR_PASSWORD}\"", "{ env = 'FAR_PASSWORD' }", 4, "\"${NAME}\" reads"),
+        ("parallel = 2", "state = 'paused'", 15, "only the server sets it"),
         ("[[syncs]]", "[[sinks]]", 10, "no kind of resource"),
         ("[[syncs]]", "[[sources]]", 11, "twice"),
     ] {
