@@ -13,6 +13,7 @@ macro_rules! messages {
 }
 
 pub const ERROR: i32 = 1;
+pub const WARNING: i32 = 2;
 pub const NESTED_SINGLE: i32 = 1;
 pub const NESTED_LIST: i32 = 2;
 

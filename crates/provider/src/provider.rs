@@ -81,13 +81,19 @@ impl Provider {
         let plan = || {
             let resource = self.resource(&request.type_name)?;
             Ok(match (decode(&request.prior_state)?, decode(&request.config)?) {
-                (_, None) => (None, Vec::new()),
-                (None, Some(config)) => (Some(resource.plan_new(config)), Vec::new()),
-                (Some(prior), Some(config)) => resource.plan_change(&prior, config).map(|(it, why)| (Some(it), why))?,
+                (_, None) => (None, Vec::new(), None),
+                (None, Some(config)) => (Some(resource.plan_new(config)), Vec::new(), None),
+                (Some(prior), Some(config)) => {
+                    let (planned, replacing) = resource.plan_change(&prior, config)?;
+                    let warning =
+                        if replacing.is_empty() { None } else { resource.judge_replacement(&prior, &planned)? };
+                    (Some(planned), replacing, warning)
+                }
             })
         };
-        let (plan, diagnostics) = split(plan());
-        let (planned, replacing) = plan.unwrap_or_default();
+        let (plan, mut diagnostics) = split(plan());
+        let (planned, replacing, warning) = plan.unwrap_or_default();
+        diagnostics.extend(warning.map(|warning| diagnostic(WARNING, warning)));
         let requires_replace = replacing.iter().map(|field| path_to(field)).collect();
         PlanResponse { planned_state: Some(encode(planned)), requires_replace, diagnostics }
     }
@@ -118,15 +124,16 @@ fn upgrade(request: UpgradeRequest) -> StateResponse {
     StateResponse { state, diagnostics: Vec::new() }
 }
 
-/// A refusal is shown at the attribute that it blames.
 fn split<T>(outcome: Result<T, Refusal>) -> (Option<T>, Vec<Diagnostic>) {
     match outcome {
         Ok(value) => (Some(value), Vec::new()),
-        Err(Refusal { detail, field, hint, .. }) => {
-            let attribute = field.as_deref().map(path_to);
-            (None, vec![Diagnostic { severity: ERROR, summary: detail, detail: hint.unwrap_or_default(), attribute }])
-        }
+        Err(refusal) => (None, vec![diagnostic(ERROR, refusal)]),
     }
+}
+
+/// It is shown at the attribute that it blames.
+fn diagnostic(severity: i32, Refusal { detail, field, hint, .. }: Refusal) -> Diagnostic {
+    Diagnostic { severity, summary: detail, detail: hint.unwrap_or_default(), attribute: field.as_deref().map(path_to) }
 }
 
 fn path_to(field: &str) -> AttributePath {

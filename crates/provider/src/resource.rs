@@ -101,6 +101,25 @@ impl Resource<'_> {
         Ok((planned, replacing))
     }
 
+    /// Terraform destroys by the old state, and tells nothing of the new configuration then. So a replacement that would
+    /// drop tables against that is refused. One that keeps them gets a warning.
+    pub fn judge_replacement(&self, prior: &Object, planned: &Object) -> Result<Option<Refusal>> {
+        let first = "apply the change of `drop_data` by itself first";
+        let blame = |detail: &str, hint| Refusal { field: Some(DROP_DATA.into()), ..Refusal::local(detail, hint) };
+        match (drops_data(prior), drops_data(planned)) {
+            (true, false) => Err(blame("this replacement would drop tables, since `drop_data` is still set", first)),
+            (false, true) => {
+                Ok(Some(blame("this replacement keeps its tables, since `drop_data` is not set yet", first)))
+            }
+            (false, false) if has_tables(self.kind) => Ok(Some(Refusal::local(
+                format!("the {} `{}` is replaced, and its tables stay", self.kind.noun(), name_of(prior)),
+                "If the new one does not fit them, it fails after the old one is gone. Give it another table, or apply \
+                 `drop_data = true` first.",
+            ))),
+            _ => Ok(None),
+        }
+    }
+
     pub fn add(&self, planned: Object, config: &Object) -> Result<Object> {
         let reply = self.client()?.create(&self.kind.name, &self.document(config))?;
         Ok(self.with_outputs(planned, &reply))
@@ -111,7 +130,7 @@ impl Resource<'_> {
     }
 
     pub fn remove(&self, state: &Object) -> Result<()> {
-        self.client()?.delete(&self.kind.name, name_of(state), state.get(DROP_DATA).as_bool() == Some(true))
+        self.client()?.delete(&self.kind.name, name_of(state), drops_data(state))
     }
 
     fn with_outputs(&self, mut state: Object, reply: &Json) -> Object {
@@ -121,6 +140,10 @@ impl Resource<'_> {
         state.set(ID, state.get("name").clone());
         state
     }
+}
+
+fn drops_data(object: &Object) -> bool {
+    object.get(DROP_DATA).as_bool() == Some(true)
 }
 
 fn name_of(object: &Object) -> &str {

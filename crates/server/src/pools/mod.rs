@@ -235,11 +235,11 @@ fn check_edit(old: &Pool, new: &Pool) -> Reply<()> {
             && (old.nullable == Some(false)) == (new.nullable == Some(false))
     };
     if let Some(lost) = old.columns.iter().find(|old| !new.columns.iter().any(|new| is_kept(old, new))) {
-        return Err(Problem::invalid("columns", format!("`{}` cannot be changed or removed", lost.name))
+        return Err(Problem::fixed("columns", &format!("`{}` cannot be changed or removed", lost.name))
             .with_hint("add a column of another name"));
     }
     match new.columns.iter().position(|new| new.nullable == Some(false) && is_new(new, old)) {
-        Some(index) => Err(Problem::invalid(&format!("columns[{index}].nullable"), "a new column must be nullable")),
+        Some(index) => Err(Problem::fixed(&format!("columns[{index}].nullable"), "a new column must be nullable")),
         None => Ok(()),
     }
 }

@@ -45,12 +45,17 @@ impl<'a> Tofu<'a> {
         Self { program: chferry_services::install("opentofu=1.11").unwrap().join("bin/tofu"), site, url: server.url() }
     }
 
-    #[track_caller]
-    fn run(&self, arguments: &str) -> String {
+    fn command(&self, arguments: &str) -> Command {
         let mut tofu = Command::new(&self.program);
         tofu.args(arguments.split(' ')).arg("-no-color").current_dir(self.site.path(""));
         tofu.env("TF_CLI_CONFIG_FILE", self.site.path("tofurc")).env("CHECKPOINT_DISABLE", "1");
-        answer_of(tofu.env("CHFERRY_URL", &self.url).env("CHFERRY_TOKEN", ADMIN_TOKEN), "").unwrap()
+        tofu.env("CHFERRY_URL", &self.url).env("CHFERRY_TOKEN", ADMIN_TOKEN);
+        tofu
+    }
+
+    #[track_caller]
+    fn run(&self, arguments: &str) -> String {
+        answer_of(&mut self.command(arguments), "").unwrap()
     }
 
     #[track_caller]
@@ -95,6 +100,14 @@ fn opentofu_applies_the_example_sees_drift_imports_and_destroys() {
     let faker = json!({"url": "airbyte:source-faker", "config": {"count": 5, "share": 0.5}});
     assert_eq!(server.send("PUT", "sources/faker?dry_run=true", &[], faker.to_string()).is(200)["changed"], json!([]));
 
+    // The view's table must not go against the configuration's word.
+    site.write("main.tf", edited.replace("drop_data      = true", "backfill = false"));
+    let refused = tofu.command("plan").output().unwrap();
+    assert!(!refused.status.success() && String::from_utf8_lossy(&refused.stderr).contains("would drop tables"));
+
+    // Columns that cannot be edited into these mean a replacement, and do not stand in the way of a destroy.
+    site.write("main.tf", edited.replace("type = \"STRING\"", "type = \"JSON\""));
+    tofu.says("plan", "the pool `clicks` is replaced, and its tables stay");
     tofu.says("destroy -auto-approve", "7 destroyed");
     assert_eq!(server.get("sources").is(200), json!([]));
     site.check("SELECT (SELECT count() FROM orders), (SELECT count() FROM clicks)", &["24|0"]);
