@@ -1,6 +1,7 @@
 //! What every source must do. A source joins by implementing [`Subject`] and adding a line at the end of this file.
 
 mod airbyte;
+mod campaign;
 mod elasticsearch;
 mod files;
 mod mongodb;
@@ -64,7 +65,10 @@ struct Trial<S> {
 }
 
 fn trial<S: Subject>() -> Trial<S> {
-    let site = Site::new();
+    trial_at(Site::new())
+}
+
+fn trial_at<S: Subject>(site: Site) -> Trial<S> {
     let mut trial = Trial { source: S::create(&site), items: BTreeMap::new(), site };
     trial.insert(0..200);
     trial

@@ -105,6 +105,16 @@ impl Trap {
     pub fn wait(self) -> Held {
         self.0.recv_timeout(DEADLINE).expect("the request should come")
     }
+
+    /// `None` if the request has not come by the time that `goes_on` fails.
+    pub fn wait_while(self, mut goes_on: impl FnMut() -> bool) -> Option<Held> {
+        let mut held = None;
+        super::wait_until("the request comes, or its sender ends", || {
+            held = self.0.recv_timeout(std::time::Duration::from_millis(20)).ok();
+            held.is_some() || !goes_on()
+        });
+        held
+    }
 }
 
 impl Held {
