@@ -50,6 +50,11 @@ pub trait Source: Send {
         self.discover(context).map(drop)
     }
 
+    /// As `check`, for a sync that would read the source's log. Gives each setting and right that it lacks for that.
+    fn check_for_log(&mut self, context: &Context) -> Result<Vec<crate::Error>> {
+        self.check(context).map(|()| Vec::new())
+    }
+
     /// Reads the planned streams into `output`, after `discover`.
     ///
     /// An error from `output` ends the read and is returned as it is. When a stop is requested, a following source
@@ -234,6 +239,11 @@ pub trait Output: Sync {
 
     /// Whether the stream's rows replace all earlier ones, so that no later read goes on from where this one ends.
     fn is_overwritten(&self, _stream: usize) -> bool {
+        false
+    }
+
+    /// Whether a row that the stream gives twice stays twice, since nothing replaces or removes its rows.
+    fn is_appended(&self, _stream: usize) -> bool {
         false
     }
 

@@ -87,6 +87,16 @@ impl<'a, K: Keeps> Books<'a, K> {
         self.plan.streams[stream].can_restart && !self.is_completed(stream)
     }
 
+    pub(crate) fn is_appended(&self, stream: usize) -> bool {
+        self.output.is_appended(stream)
+    }
+
+    /// Whether a new snapshot would add rows that the stream's table has already.
+    pub fn would_repeat_rows(&self, stream: usize) -> bool {
+        let has_rows = self.following(stream).is_some_and(|following| following.has_landed);
+        has_rows && self.is_appended(stream) && !self.can_withdraw(stream)
+    }
+
     /// Takes back all that the stream has given; false if that is not allowed. Its position is the caller's to mend.
     pub fn withdraw(&mut self, stream: usize) -> Result<bool> {
         let is_allowed = self.can_withdraw(stream);

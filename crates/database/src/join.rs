@@ -57,6 +57,10 @@ impl<M: Mark> Join<M> {
         };
     }
 
+    pub fn snapshot(&self) -> Option<M> {
+        self.snapshot
+    }
+
     pub fn resume_snapshot(&mut self, at: M) {
         self.resumed = at;
     }

@@ -32,7 +32,7 @@ pub fn check(config: &Path, data_dir: &Path, context: &Context) {
     let context = protocol::logging(context);
     let findings = Config::read(config).and_then(|config| {
         let destination = config.open(data_dir, &context)?;
-        chferry_pipeline::check(None, None, None, config.choices.cluster.as_deref(), &destination, &context)
+        chferry_pipeline::check(None, false, None, None, config.choices.cluster.as_deref(), &destination, &context)
     });
     protocol::connection_status(findings.map_or_else(|error| Some(protocol::explain(&error)), to_fix));
 }

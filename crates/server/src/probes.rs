@@ -155,7 +155,10 @@ fn rehearse(app: &Arc<App>, probe: Probe, has_destination: bool, context: &Conte
             let (into, choices) = (options.spec.id.into.as_deref(), &options.spec.choices);
             let cluster = choices.cluster.as_deref().or(destination.cluster.as_deref());
             let reader = reader.map(|reader| reader as _);
-            chferry_pipeline::check(reader, into, choices.mode, cluster, &app.reach(&destination)?, context)
+            let is_incremental =
+                choices.mode.map_or(options.spec.follow, |mode| mode != chferry_pipeline::Mode::Overwrite);
+            let reads_log = is_incremental && choices.cursor.is_empty();
+            chferry_pipeline::check(reader, reads_log, into, choices.mode, cluster, &app.reach(&destination)?, context)
         }
     };
     let findings =

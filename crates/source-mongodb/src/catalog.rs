@@ -1,5 +1,7 @@
 //! The collections that there are, and the fields that their first documents have.
 
+use std::collections::HashSet;
+
 use mongodb::bson::{Bson, Document, doc};
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +31,8 @@ pub struct Collection {
     pub(crate) has_text_ids: Option<bool>,
     /// It is read in the order of `_id`, whose values a position then holds.
     pub(crate) is_ordered: bool,
+    /// The ids that a snapshot leaves to the change stream.
+    pub(crate) left_to_log: HashSet<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -90,6 +94,7 @@ fn list(client: &Client, halt: &Halt, database: &str, filter: Document) -> Outco
             has_images: is_on(&["options", "changeStreamPreAndPostImages", "enabled"]),
             has_text_ids: None,
             is_ordered: form == Form::Collection,
+            left_to_log: HashSet::new(),
         })
     };
     let listed = client.all(halt, database, doc! {"listCollections": 1, "filter": filter})?;

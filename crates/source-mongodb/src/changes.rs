@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use chferry_core::{Change, Operation, Rows};
 use chferry_database::Halt;
-use chferry_database::engine::{self, Books, Feed, Progress, Rank, Session};
+use chferry_database::engine::{self, Books, Feed, KEYS_LEFT_TO_LOG, Progress, Rank, Session};
 
 use crate::MongoDb;
 use crate::catalog::{self, Collection};
@@ -83,6 +83,40 @@ pub(crate) fn watch(client: &Client, halt: &Halt, mut options: Document, stages:
     let stages = [vec![doc! {"$changeStream": options}], stages].concat();
     let command = doc! {"aggregate": 1, "pipeline": stages, "cursor": {"batchSize": EVENTS_PER_REPLY}};
     client.cursor(halt, client.database.as_deref().unwrap_or("admin"), command, EVENTS_PER_REPLY)
+}
+
+/// Has the collections leave out each document that was written from `since` on and below `until`.
+pub(crate) fn leave_changed(
+    client: &Client,
+    halt: &Halt,
+    collections: &mut [&mut Collection],
+    since: Rank,
+    until: Rank,
+) -> Outcome<()> {
+    let names = Vec::from_iter(collections.iter().map(|collection| collection.name.clone()));
+    let stages = vec![
+        doc! {"$match": {"ns.coll": {"$in": names}, "operationType": {"$in": ["insert", "update", "replace"]}}},
+        doc! {"$project": {"ns": 1, "documentKey": 1, "clusterTime": 1}},
+    ];
+    let mut by_label: HashMap<_, _> = collections.iter_mut().map(|one| (one.label(), &mut one.left_to_log)).collect();
+    let (mut reached, mut ids, mut has_waited) = (since, 0, false);
+    let mut cursor = watch(client, halt, doc! {"startAtOperationTime": timestamp((since.0 >> 2) as u64)}, stages)?;
+    while reached < until {
+        let reply = cursor.next(halt)?.ok_or(Fault::Altered)?;
+        let events = documents(&reply)?;
+        for event in &events {
+            let event = Event::read(event).ok_or_else(Fault::malformed)?;
+            if let Some(left) = by_label.get_mut(&label(event.namespace)).filter(|_| rank(event.time) < until) {
+                ids += usize::from(left.insert(event.id().ok_or_else(Fault::malformed)?.stored()));
+            }
+        }
+        if ids > KEYS_LEFT_TO_LOG {
+            return Err(Fault::Altered);
+        }
+        let scanned = scanned_through(&reply).ok_or_else(Fault::malformed)?;
+        reached = rank(scanned + u64::from(std::mem::replace(&mut has_waited, true) && events.is_empty()));
+    }
+    Ok(())
 }
 
 impl<'a, 's> Changes<'a, 's> {

@@ -125,7 +125,9 @@ impl engine::Reader<MongoDb> for CollectionReader {
                     while let Some(document) =
                         rest.get(taken).filter(|_| taken == 0 || (bytes < chunk_bytes && !rows.is_full()))
                     {
-                        if ties.admit(document) {
+                        let is_left_to_log = !collection.left_to_log.is_empty()
+                            && id_of(document).is_some_and(|id| collection.left_to_log.contains(&id));
+                        if !is_left_to_log && ties.admit(document) {
                             writer.write(rows, document, &label)?;
                         }
                         (taken, bytes) = (taken + 1, bytes + document.len());

@@ -9,7 +9,7 @@ use serde_json::json;
 use chferry_core::source::Stream;
 use chferry_core::{Error, Result, Role};
 use chferry_database::Halt;
-use chferry_database::engine::{Database, DatabaseSource, Feed, Place as _, Purpose, Rank, Session, View};
+use chferry_database::engine::{Database, DatabaseSource, Feed, Obstacles, Place as _, Purpose, Rank, Session, View};
 
 use crate::catalog::{self, Collection, Form, Layout};
 use crate::changes::{self, Changes, Place};
@@ -84,27 +84,28 @@ impl Database for MongoDb {
         all.iter().map(|collection| collection.describe(&self.client, halt)).collect()
     }
 
-    fn obstacles(&self, halt: &Halt) -> Outcome<Vec<Error>> {
-        let (hello, mut obstacles) = (self.client.hello(halt)?, Vec::new());
+    fn obstacles(&self, halt: &Halt) -> Outcome<Obstacles> {
+        let (hello, mut obstacles) = (self.client.hello(halt)?, Obstacles::default());
         let mut all = catalog::read(&self.client, halt).map_err(|fault| self.explain(fault))?;
         all.retain(|collection| !collection.is_system());
-        let mut note = |tried: Outcome<()>, what: String| match tried {
+        let denial = |tried: Outcome<()>, what: String| match tried {
             Err(fault) if fault.has_code(UNAUTHORIZED) => {
                 let hint = Error::from(self.explain(fault)).hint().unwrap_or_default().to_owned();
-                obstacles.push(Error::new(format!("the user may not {what}")).with_hint(hint));
-                Ok(())
+                Ok(Some(Error::new(format!("the user may not {what}")).with_hint(hint)))
             }
-            tried => tried,
+            tried => tried.map(|()| None),
         };
         for collection in &all {
-            note(collection.sample(&self.client, halt, 1).map(drop), format!("read {}", collection.label()))?;
+            let sampled = collection.sample(&self.client, halt, 1).map(drop);
+            obstacles.others.extend(denial(sampled, format!("read {}", collection.label()))?);
         }
-        let lack = lack_of_changes(hello);
-        if lack.is_none() {
-            note(changes::watch(&self.client, halt, doc! {}, Vec::new()).map(drop), "read changes".into())?;
+        obstacles.log_lacks.extend(lack_of_changes(hello));
+        if obstacles.log_lacks.is_empty() {
+            let watched = changes::watch(&self.client, halt, doc! {}, Vec::new()).map(drop);
+            obstacles.log_lacks.extend(denial(watched, "read changes".into())?);
+            obstacles.others.extend(self.short_oplog(halt, hello));
         }
-        obstacles.extend(lack.or_else(|| self.short_oplog(halt, hello)));
-        obstacles.extend(all.iter().filter_map(|collection| lack_of(collection, &["_id".into()])));
+        obstacles.others.extend(all.iter().filter_map(|collection| lack_of(collection, &["_id".into()])));
         Ok(obstacles)
     }
 
@@ -156,6 +157,16 @@ impl Database for MongoDb {
             time.filter(|_| purpose != Purpose::Queries).map(|time| (Place::after(time), Place::after(time).rank()));
         let reader = CollectionReader { client, halt: halt.clone(), time };
         Ok(View { tables, readers: vec![reader; readers], time_ms: hello.time_ms, joint })
+    }
+
+    fn leave_to_log(
+        session: &Session<'_, Self>,
+        halt: &Halt,
+        collections: &mut [&mut Collection],
+        since: Rank,
+        until: Rank,
+    ) -> Outcome<()> {
+        changes::leave_changed(&session.database.client, halt, collections, since, until)
     }
 
     fn lay_out(collection: &Collection, layout: &mut Layout, _: Option<Rank>) {

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
+use chferry_core::Result;
 use chferry_core::source::Stream;
-use chferry_core::{Error, Result};
 use chferry_database::Halt;
-use chferry_database::engine::{Database, DatabaseSource, Feed, Purpose, Rank, Session, View};
+use chferry_database::engine::{Database, DatabaseSource, Feed, Obstacles, Purpose, Rank, Session, View};
 
 use crate::binlog::{self, Layout, Place};
 use crate::catalog::{self, Selected, Table};
@@ -80,16 +80,17 @@ impl Database for MySql {
         Ok(tables.iter().map(|table| table.stream(self.database().is_some())).collect())
     }
 
-    fn obstacles(&self, halt: &Halt) -> Outcome<Vec<Error>> {
+    fn obstacles(&self, halt: &Halt) -> Outcome<Obstacles> {
         self.with(halt, |connection| {
             let mut tables: Vec<Table> = catalog::read(connection, self.database(), None)?;
             tables.retain(|table| !table.is_view);
             let unreadable = tables.iter().filter_map(|table| table.refusal_to_read(connection).transpose());
-            let mut obstacles: Vec<_> = unreadable.collect::<Outcome<_>>()?;
-            if let Some(refusal) = obstacles.first().filter(|_| obstacles.len() == tables.len()) {
+            let unreadable: Vec<_> = unreadable.collect::<Outcome<_>>()?;
+            if let Some(refusal) = unreadable.first().filter(|_| unreadable.len() == tables.len()) {
                 return Err(refusal.clone().into());
             }
-            obstacles.extend(binlog::obstacles(connection, &tables)?);
+            let mut obstacles = binlog::obstacles(connection, &tables)?;
+            obstacles.others.extend(unreadable);
             Ok(obstacles)
         })
     }
@@ -110,6 +111,16 @@ impl Database for MySql {
         purpose: Purpose,
     ) -> Outcome<View<Self>> {
         snapshot::view(session, halt, streams, readers, purpose)
+    }
+
+    fn leave_to_log(
+        session: &Session<'_, Self>,
+        halt: &Halt,
+        tables: &mut [&mut Selected],
+        since: Rank,
+        until: Rank,
+    ) -> Outcome<()> {
+        session.database.with(halt, |connection| binlog::leave_since(session, connection, tables, since, until))
     }
 
     fn lay_out(table: &Selected, layout: &mut Layout, snapshot: Option<Rank>) {

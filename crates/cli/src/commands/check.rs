@@ -50,7 +50,9 @@ impl Check {
         call.signals.leave_to_work();
         let source = source.as_mut().map(|source| &mut **source as _);
         let (into, cluster) = (self.into.as_deref(), self.cluster.as_deref());
-        let findings = chferry_pipeline::check(source, into, self.mode, cluster, &destination, &call.context)?;
+        let reads_log = self.mode != Some(Mode::Overwrite);
+        let findings =
+            chferry_pipeline::check(source, reads_log, into, self.mode, cluster, &destination, &call.context)?;
         call.terminal.answer(&findings, || describe(&findings))?;
         Ok(if findings.must_be_fixed() { Exit::Failed } else { Exit::Done })
     }

@@ -4,15 +4,16 @@
 //! connection or an altered table ends the round, and the next one goes on from the positions in the books, exactly as
 //! a new run would.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use chferry_core::source::{Stream, Updates};
 
 use super::scan::{self, Scan, Work};
-use super::{Database, Feed, Outcome, Place, Position, Purpose, Session, Table, View};
+use super::{Database, Feed, Outcome, Place, Position, Purpose, Rank, Session, Table, View};
 use crate::position::Following;
+use crate::text::list;
 use crate::{Fault, Halt, snapshot_row};
 
 /// How often an idle log gets a checkpoint, and new tables are looked for at most.
@@ -110,12 +111,20 @@ impl<D: Database> Round<'_, D> {
         if purpose == Purpose::BeginLog {
             session.books.lock().shared.log = Some(place);
         }
+        self.leave_changed_rows(&mut view.tables, through)?;
         for table in &view.tables {
             let stream = table.stream();
             let is_new = session.books.lock().join(stream).needs_snapshot();
             let plan = || Scan::plan::<D>(&mut view.readers[0], table, session.range_count(stream));
             let new_scan = is_new.then(plan).transpose()?;
             let books = &mut session.books.lock();
+            if is_new && books.would_repeat_rows(stream) {
+                books.ask_attention(format!(
+                    "the new snapshot of {} is appended, so the rows that its table had are there twice; \
+                     --resync --replace rebuilds it",
+                    books.label(stream)
+                ));
+            }
             let is_empty = is_new && books.withdraw(stream)?;
             let Some(Position::<D> { layout, scan, log: Some(following), .. }) = books.position_mut(stream) else {
                 continue;
@@ -130,6 +139,32 @@ impl<D: Database> Round<'_, D> {
             following.join.resume_snapshot(through);
         }
         Ok(view)
+    }
+
+    /// A snapshot that goes on under a later view would have rows that the log has given since it began. Their ranks
+    /// settle that in every table but an appended one.
+    fn leave_changed_rows(&self, tables: &mut [D::Table], until: Rank) -> Outcome<(), D> {
+        let (session, mut resumed) = (self.session, BTreeMap::<_, Vec<_>>::new());
+        for table in tables {
+            let (books, stream) = (session.books.lock(), table.stream());
+            if let Some(since) = books.join(stream).snapshot().filter(|_| books.is_appended(stream)) {
+                resumed.entry(since).or_default().push(table);
+            }
+        }
+        for (since, mut tables) in resumed {
+            match D::leave_to_log(session, &self.halt, &mut tables, since, until) {
+                Err(Fault::Gap(_) | Fault::Altered) => {
+                    let books = session.books.lock();
+                    books.ask_attention(format!(
+                        "the snapshot of {} was interrupted, and not all that has changed since can be told, so some \
+                         rows may be appended twice; --resync --replace rebuilds the table",
+                        list(tables.iter().map(|table| books.label(table.stream())))
+                    ));
+                }
+                outcome => outcome?,
+            }
+        }
+        Ok(())
     }
 
     /// While following, this ends only in a fault.

@@ -24,6 +24,9 @@ pub use cursor::{Comparison, Filter};
 pub use scan::{Sink, Task, Ties};
 pub use source::DatabaseSource;
 
+/// The most rows that a snapshot can leave to the log.
+pub const KEYS_LEFT_TO_LOG: usize = 1 << 20;
+
 pub type Outcome<T, D> = crate::Outcome<T, <D as Database>::Refusal>;
 pub type Books<'a, D> = crate::Books<'a, Kept<D>>;
 type Position<D> = crate::position::Position<Kept<D>>;
@@ -45,7 +48,7 @@ pub trait Database: Sized + Send + Sync + 'static {
     fn discover(&self, halt: &Halt) -> Outcome<Vec<Stream>, Self>;
 
     /// All that stands in the way of some sync, each with its cure. What stops every sync is the error.
-    fn obstacles(&self, halt: &Halt) -> Outcome<Vec<Error>, Self>;
+    fn obstacles(&self, halt: &Halt) -> Outcome<Obstacles, Self>;
 
     /// The tables of these streams, but for those that are gone.
     fn tables(session: &Session<'_, Self>, halt: &Halt, streams: &[usize]) -> Outcome<Vec<Self::Table>, Self>;
@@ -62,6 +65,16 @@ pub trait Database: Sized + Send + Sync + 'static {
         purpose: Purpose,
     ) -> Outcome<View<Self>, Self>;
 
+    /// Has a view's tables leave out the rows that the log changes from `since` on and below `until`. Fails with a gap,
+    /// or as altered, if it cannot tell them all, as when they are more than [`KEYS_LEFT_TO_LOG`].
+    fn leave_to_log(
+        session: &Session<'_, Self>,
+        halt: &Halt,
+        tables: &mut [&mut Self::Table],
+        since: Rank,
+        until: Rank,
+    ) -> Outcome<(), Self>;
+
     /// Brings a layout up to date when a read of its table is planned. `snapshot` is where a new one joins the log.
     fn lay_out(table: &Self::Table, layout: &mut Self::Layout, snapshot: Option<Rank>);
 
@@ -71,6 +84,14 @@ pub trait Database: Sized + Send + Sync + 'static {
         halt: &Halt,
         tables: &'a [Self::Table],
     ) -> Outcome<Box<dyn Feed<Self> + 'a>, Self>;
+}
+
+#[derive(Default)]
+pub struct Obstacles {
+    /// The settings and rights without which no table can be read from the log.
+    pub log_lacks: Vec<Error>,
+    /// What stops only some tables, or is a risk.
+    pub others: Vec<Error>,
 }
 
 pub trait Place: Stored {

@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::Mutex;
 
 use chferry_core::source::{Output, ReadPlan, Source, Stream};
-use chferry_core::{Context, Report, Result};
+use chferry_core::{Context, Error, Report, Result};
 
-use super::{Books, Database, Outcome, Session, log, queries};
+use super::{Books, Database, Obstacles, Outcome, Session, log, queries};
 use crate::{Fault, Halt, logged_and_queried, persist};
 
 pub struct DatabaseSource<D> {
@@ -36,10 +36,13 @@ impl<D: Database> Source for DatabaseSource<D> {
 
     /// What only some syncs need is a warning: a snapshot works without the log, and one table without the others.
     fn check(&mut self, context: &Context) -> Result<()> {
-        for obstacle in self.database.obstacles(&Halt::new(&context.stop))? {
-            context.report(Report::Warning(&format!("{obstacle}; {}", obstacle.hint().unwrap_or_default())));
-        }
-        Ok(())
+        self.check_for_log(context).map(|lacks| warn_of(&lacks, context))
+    }
+
+    fn check_for_log(&mut self, context: &Context) -> Result<Vec<Error>> {
+        let Obstacles { log_lacks, others } = self.database.obstacles(&Halt::new(&context.stop))?;
+        warn_of(&others, context);
+        Ok(log_lacks)
     }
 
     fn read(&mut self, plan: &ReadPlan, output: &dyn Output, context: &Context) -> Result<()> {
@@ -65,5 +68,11 @@ impl<D: Database> Source for DatabaseSource<D> {
 
     fn has_new_streams(&self) -> bool {
         self.has_newcomers.load(Ordering::Relaxed)
+    }
+}
+
+fn warn_of(obstacles: &[Error], context: &Context) {
+    for obstacle in obstacles {
+        context.report(Report::Warning(&format!("{obstacle}; {}", obstacle.hint().unwrap_or_default())));
     }
 }

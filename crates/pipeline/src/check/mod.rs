@@ -58,8 +58,10 @@ impl From<Error> for Problem {
 }
 
 /// Tries the source, and rehearses `mode`, or every mode, where `into` says. An error means that it could not look.
+/// With `reads_log`, what the source lacks for its log must be fixed too.
 pub fn check(
     source: Option<&mut dyn Source>,
+    reads_log: bool,
     into: Option<&str>,
     mode: Option<Mode>,
     cluster: Option<&str>,
@@ -80,8 +82,11 @@ pub fn check(
     };
     let mut targets = BTreeSet::from_iter(identity.only_table());
     if let Some(source) = source {
-        match try_source(source, context) {
-            Ok(streams) => {
+        match try_source(source, reads_log, context) {
+            Ok((streams, lacks)) => {
+                let note = "a sync with --mode overwrite or --cursor needs nothing of the source's log";
+                findings.notes.extend((!lacks.is_empty()).then(|| note.into()));
+                findings.problems.extend(lacks.into_iter().map(Problem::from));
                 findings.source = Some(source.address());
                 targets.extend(streams.iter().filter(|stream| !stream.system).map(|stream| identity.table_of(stream)));
             }
@@ -138,9 +143,9 @@ pub fn check(
     Ok(findings)
 }
 
-fn try_source(source: &mut dyn Source, context: &Context) -> Result<Vec<Stream>> {
-    source.check(context)?;
-    source.discover(context)
+fn try_source(source: &mut dyn Source, reads_log: bool, context: &Context) -> Result<(Vec<Stream>, Vec<Error>)> {
+    let lacks = if reads_log { source.check_for_log(context)? } else { source.check(context).map(|()| Vec::new())? };
+    Ok((source.discover(context)?, lacks))
 }
 
 /// What a sync would write to in `database`: the targets and their rejects, or if none is known, every table of ours.

@@ -125,6 +125,10 @@ impl Output for Intake<'_, '_> {
         self.loader.lock().is_overwritten(stream)
     }
 
+    fn is_appended(&self, stream: usize) -> bool {
+        self.loader.lock().is_appended(stream)
+    }
+
     fn would_select(&self, stream: &Stream) -> bool {
         self.choices.selects(stream)
     }

@@ -35,8 +35,10 @@ pub(super) enum Clause {
         new: String,
     },
     Drop(String),
-    /// Rows come or go, while the columns stay.
+    /// Rows may come, while the columns stay.
     Refill,
+    /// Rows go or change, but none comes.
+    Rewrite,
     Unknown,
 }
 
@@ -97,7 +99,7 @@ fn alteration(name: TableName, tokens: &[Token], database: &str) -> Effect<'stat
             }
         } else if words.eat("DROP") {
             if words.eat("PARTITION") {
-                clauses.push(Clause::Refill);
+                clauses.push(Clause::Rewrite);
                 break;
             } else if !words.eat(NOT_COLUMNS) {
                 words.eat("COLUMN");
@@ -125,7 +127,7 @@ fn alteration(name: TableName, tokens: &[Token], database: &str) -> Effect<'stat
         } else if words.eat("TRUNCATE EXCHANGE DISCARD IMPORT CONVERT REPAIR") {
             let after_table = tokens.iter().position(|token| token.is("TABLE")).map(|at| &tokens[at + 1..]);
             partner = after_table.and_then(|rest| Words(rest).table(database));
-            clauses.push(Clause::Refill);
+            clauses.push(if tokens[0].is("TRUNCATE CONVERT") { Clause::Rewrite } else { Clause::Refill });
             // The commas that follow a partition lie between the names of others.
             if words.eat("PARTITION") {
                 break;

@@ -148,7 +148,7 @@ impl Layout {
                     };
                     (columns.remove(index), place)
                 }
-                Clause::Refill => {
+                Clause::Refill | Clause::Rewrite => {
                     reason = Some("ALTER TABLE has replaced its rows".into());
                     continue;
                 }

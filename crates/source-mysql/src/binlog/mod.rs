@@ -18,6 +18,6 @@ mod window;
 
 pub(crate) use follower::Follower;
 pub use layout::Layout;
-pub(crate) use overlap::{Overlap, commits_under_way};
+pub(crate) use overlap::{Overlap, commits_under_way, leave_since};
 pub use place::Place;
 pub(crate) use rules::{obstacles, review};

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use chferry_database::engine::{Place as _, Purpose, Rank, Session, Table};
+use chferry_database::engine::{KEYS_LEFT_TO_LOG, Place as _, Purpose, Rank, Session, Table};
 
 use super::Place;
 use super::ddl::{Effect, effect};
@@ -16,10 +16,7 @@ use crate::MySql;
 use crate::catalog::Selected;
 use crate::client::{Connection, Reader};
 use crate::fault::{Fault, Outcome};
-use crate::values::{Row, key_hash};
-
-/// A stretch that changes more rows is given up for a later one.
-const KEYS: usize = 1 << 20;
+use crate::values::{Collations, Row, key_hash};
 
 pub(crate) struct Overlap {
     start: Place,
@@ -61,46 +58,75 @@ impl Overlap {
         let end = Place::end_of_log(connection, self.start.epoch)?;
         let (collations, mut log) = (session.database.collations(connection)?, open(session, connection, &self.start)?);
         (self.start.created, log.state.ended_gtids) = (log.state.place.created, Some(Vec::new()));
-        let places: HashMap<_, _> =
-            tables.iter().enumerate().map(|(index, one)| (one.table.name.clone(), index)).collect();
-        let is_named = |word: &str| places.keys().any(|(_, name)| name.eq_ignore_ascii_case(word));
-        let mut keys = 0;
-        while log.state.place.rank() < end.rank() {
-            match log.next()? {
-                Step::Rows(map, event, _)
-                    if let Some(selected) = places.get(&map.name).map(|index| &mut tables[*index]) =>
-                {
-                    event.require_full(selected)?;
-                    let key = &session.plan.streams[selected.stream()].stream.key;
-                    // The table may have been altered further on in the stretch.
-                    let relation = Relation::new(map, &Known::all_of(selected), selected, key, &collations);
-                    let relation = relation.ok().flatten().ok_or(Fault::Altered)?;
-                    let (mut images, mut row) = (Reader(event.images), Row::new());
-                    while !images.0.is_empty() {
-                        relation.split(&mut images, &mut row)?;
-                        keys +=
-                            usize::from(selected.left_to_log.insert(key_hash(&relation.cells, &relation.key, &row)?));
-                    }
-                }
-                Step::Statement(query, _)
-                    if !matches!(effect(&query), Effect::Nothing)
-                        && query.tokens.iter().filter_map(|token| token.text()).any(is_named) =>
-                {
-                    return Err(Fault::Altered);
-                }
-                _ => {}
-            }
-            if keys > KEYS {
-                return Err(Fault::Altered);
-            }
-        }
         let rank = end.rank();
+        leave_changed(session, &mut log, &collations, &mut Vec::from_iter(tables), rank)?;
         self.start.gtids = end.gtids.map(|mut before| {
             log.state.ended_gtids.iter().flatten().for_each(|gtid| before.remove(gtid));
             before
         });
         Ok((self.start, rank))
     }
+}
+
+/// For snapshots that began at `since`, and go on under a view that has nothing from `until` on.
+pub(crate) fn leave_since(
+    session: &Session<'_, MySql>,
+    connection: &mut Connection,
+    tables: &mut [&mut Selected],
+    since: Rank,
+    until: Rank,
+) -> Outcome<()> {
+    let start = session.books.lock().shared.log.as_ref().ok_or(Fault::Altered)?.at(since);
+    let collations = session.database.collations(connection)?;
+    let before = Vec::from_iter(tables.iter().map(|table| table.left_to_log.clone()));
+    let outcome = leave_changed(session, &mut open(session, connection, &start)?, &collations, tables, until);
+    // Ahead of an ALTER TABLE, other columns may have been taken for the key.
+    if outcome.is_err() {
+        tables.iter_mut().zip(before).for_each(|(table, keys)| table.left_to_log = keys);
+    }
+    outcome
+}
+
+/// Has the tables leave out each key that the log changes below `until`.
+fn leave_changed(
+    session: &Session<'_, MySql>,
+    log: &mut Log,
+    collations: &Collations,
+    tables: &mut [&mut Selected],
+    until: Rank,
+) -> Outcome<()> {
+    let places: HashMap<_, _> = tables.iter().enumerate().map(|(index, one)| (one.table.name.clone(), index)).collect();
+    let is_named = |word: &str| places.keys().any(|(_, name)| name.eq_ignore_ascii_case(word));
+    let mut keys = 0;
+    while log.state.place.rank() < until {
+        match log.next()? {
+            Step::Rows(map, event, _)
+                if let Some(selected) = places.get(&map.name).map(|index| &mut *tables[*index]) =>
+            {
+                event.require_full(selected)?;
+                let key = &session.plan.streams[selected.stream()].stream.key;
+                // The table may have been altered further on in the stretch.
+                let relation = Relation::new(map, &Known::all_of(selected), selected, key, collations);
+                let relation = relation.ok().flatten().ok_or(Fault::Altered)?;
+                let (mut images, mut row) = (Reader(event.images), Row::new());
+                while !images.0.is_empty() {
+                    relation.split(&mut images, &mut row)?;
+                    keys += usize::from(selected.left_to_log.insert(key_hash(&relation.cells, &relation.key, &row)?));
+                }
+            }
+            Step::Statement(query, _)
+                if !matches!(effect(&query), Effect::Nothing)
+                    && query.tokens.iter().filter_map(|token| token.text()).any(is_named) =>
+            {
+                return Err(Fault::Altered);
+            }
+            _ => {}
+        }
+        if keys > KEYS_LEFT_TO_LOG {
+            return Err(Fault::Altered);
+        }
+    }
+    Ok(())
 }
 
 fn open(session: &Session<'_, MySql>, connection: &Connection, start: &Place) -> Outcome<Log> {

@@ -40,6 +40,13 @@ impl Place {
             (offset.parse().map_err(|_| Fault::malformed())?, (mode == "ON").then(|| Gtids::parse(&gtids)));
         Ok(Self { epoch, server: server.clone(), file, offset, gtids, ..Self::default() })
     }
+
+    /// The place with this rank, in the same log.
+    pub(super) fn at(&self, Rank(rank): Rank) -> Self {
+        let stem = self.file.rsplit_once('.').map_or("", |(stem, _)| stem);
+        let file = format!("{stem}.{:06}", (rank >> 64) as u32);
+        Self { epoch: self.epoch, server: self.server.clone(), file, offset: rank as u64, ..Self::default() }
+    }
 }
 
 impl engine::Place for Place {

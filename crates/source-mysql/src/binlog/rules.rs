@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use chferry_core::Error;
-use chferry_database::engine::{Session, Table as _};
+use chferry_database::engine::{Obstacles, Session, Table as _};
 
 use super::place;
 use crate::MySql;
@@ -38,11 +38,11 @@ pub(crate) fn review(session: &Session<'_, MySql>, connection: &mut Connection, 
 }
 
 /// All that would stop these tables from being read from the log, or make that a risk.
-pub(crate) fn obstacles(connection: &mut Connection, tables: &[Table]) -> Outcome<Vec<Error>> {
+pub(crate) fn obstacles(connection: &mut Connection, tables: &[Table]) -> Outcome<Obstacles> {
     let server = Server::read(connection)?;
-    let mut obstacles = server.lacks(connection, tables.iter())?;
+    let (log_lacks, mut obstacles) = (server.lacks(connection, tables.iter())?, Vec::new());
     if connection.is_mariadb {
-        return Ok(obstacles);
+        return Ok(Obstacles { log_lacks, others: obstacles });
     }
     let unfit = tables.iter().filter_map(|table| server.lack_of(table, &table.key, |_| true));
     obstacles.extend(unfit.map(|refusal| refusal.while_doing("cannot be followed")));
@@ -64,7 +64,7 @@ pub(crate) fn obstacles(connection: &mut Connection, tables: &[Table]) -> Outcom
                 .with_hint("run `chferry verify --repair` or --resync from time to time, or use MySQL 9.6 without innodb_native_foreign_keys")
         }));
     }
-    Ok(obstacles)
+    Ok(Obstacles { log_lacks, others: obstacles })
 }
 
 impl Server {

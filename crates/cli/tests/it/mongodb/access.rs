@@ -35,7 +35,7 @@ fn a_standalone_server_is_copied_over_tls_and_scram_and_check_names_what_it_lack
     let cure = format!(r#"db.getSiblingDB("{name}").grantRolesToUser("me", [{{"role":"read","db":"{name}"}}])"#);
     pair.run(&format!("check {me}"), 1).says(&cure).never_says("w%");
     database.run_command(doc! {"grantRolesToUser": "me", "roles": ["read"]}).run().unwrap();
-    pair.run(&format!("check {me}"), 0).says("--replSet");
+    pair.run(&format!("check {me}"), 1).says("--replSet").says("--cursor");
     pair.run(&format!("sync {me} --follow"), 2).says("stands alone").says("--cursor");
     pair.run(&format!("sync {me}"), 0);
     pair.call(&format!("sync {} --cursor n --into {{db}}.new", url("me", "")))

@@ -9,13 +9,15 @@ use super::Pair;
 fn ranges_over_ids_of_several_types_give_each_document_once_through_a_kill() {
     let id = |n: i32| [Bson::from(n), format!("id {n}").into(), ObjectId::new().into()][n as usize % 3].clone();
     let pair = Pair::with((0..1500).map(|n| doc! {"_id": id(n), "id": n, "pad": "x".repeat(24_000)}));
-    let options = "--memory 32MB --parallel 3";
+    let options = "--memory 32MB --parallel 3 --mode append";
     pair.call_sync(options).killed_at(Failpoint::AfterCheckpoint, 3).run().killed();
-    pair.source.set("t", 0, doc! {"pad": "changed"});
+    // Both the change stream and the rest of the snapshot have the new one.
+    pair.source.insert("t", [doc! {"id": 1500}]);
+    pair.source.delete("t", doc! {"_id": 0});
     pair.sync(options, 0);
     // The second run went on, and did not start over.
     pair.check("SELECT length(pad) FROM t WHERE id = 0", &["24000"]);
-    pair.check_ids("t", 0..1500);
+    pair.check_ids("t", 0..1501);
 }
 
 #[test]

@@ -50,7 +50,8 @@ fn check_names_each_lack_and_its_cures_are_enough() {
     let url = pair.source.server.url_as("me:password", &pair.source.name);
     pair.run(&format!("sync {url} --stream t --into {{db}}.copy"), 0);
     pair.run(&format!("sync {url} --mode dedup"), 1).says("SET PERSIST binlog_format");
-    let checked = pair.run(&format!("check {url}"), 0).says("CASCADE").says("PARTIAL_JSON").says("MINIMAL");
+    pair.run(&format!("check {url} --mode overwrite"), 0).says("MINIMAL");
+    let checked = pair.run(&format!("check {url}"), 1).says("CASCADE").says("PARTIAL_JSON").says("MINIMAL");
     let said = checked.stdout + &checked.stderr;
     let cures = Vec::from_iter(said.split("run in MySQL: ").skip(1).filter_map(|rest| rest.split(';').next()));
     assert_eq!(cures.len(), 7, "{said}");

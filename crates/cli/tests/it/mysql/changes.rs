@@ -73,3 +73,21 @@ fn a_table_without_a_key_is_refused_by_name_and_never_folded() {
     pair.sync("--mode overwrite", 0);
     pair.check_same("t", "t", "v");
 }
+
+#[test]
+fn an_appended_table_gets_no_row_again_for_an_alteration() {
+    let pair = Pair::with(
+        "CREATE TABLE t (id int PRIMARY KEY, n int) PARTITION BY RANGE (id)
+         (PARTITION old VALUES LESS THAN (1), PARTITION new VALUES LESS THAN MAXVALUE); INSERT INTO t VALUES (0, 0), (1, 1)",
+    );
+    pair.sync("--mode append", 0);
+    pair.source.sql(
+        "ALTER TABLE t DROP PARTITION old; ALTER TABLE t ADD tier int NOT NULL DEFAULT 7, RENAME COLUMN n TO m;
+         INSERT INTO t VALUES (2, 2, 8)",
+    );
+    pair.sync("", 0).says("stay as they are");
+    pair.check_ids("t", 0..3);
+    pair.check("SELECT m, tier FROM t WHERE id = 2", &["2|8"]);
+    pair.source.sql("SET binlog_format = STATEMENT; INSERT INTO t VALUES (3, 3, 3)");
+    pair.sync("", 3).says("twice");
+}

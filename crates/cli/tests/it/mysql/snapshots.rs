@@ -39,8 +39,10 @@ fn ranges_are_one_snapshot_and_the_log_takes_over_with_each_row_once() {
     pair.check_same("appended WHERE n = 0 AND pad IS NULL", "a WHERE pad IS NULL", "id");
     pair.check("SELECT uniqExact(id) FROM appended WHERE pad IS NOT NULL", &["4500"]);
 
-    let options = "--stream b --into {db}.resumed --memory 32MB";
+    let options = "--stream b --into {db}.resumed --memory 32MB --mode append";
     pair.call_sync(options).killed_at(Failpoint::AfterCheckpoint, 2).run().killed();
+    // Both the log and the rest of the snapshot have this row.
+    pair.source.sql("INSERT INTO b VALUES ('last', 'zz', 1, NULL)");
     pair.sync(options, 0);
     pair.check_same("resumed", "b", "name, hex(code), n");
 }

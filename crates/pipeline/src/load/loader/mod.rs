@@ -186,6 +186,10 @@ impl<'a> Loader<'a> {
         self.targets[self.lanes[index].target].plan.mode == crate::Mode::Overwrite
     }
 
+    pub fn is_appended(&self, index: usize) -> bool {
+        self.targets[self.lanes[index].target].plan.mode == crate::Mode::Append
+    }
+
     pub fn published_position(&self, index: usize) -> Option<Value> {
         self.lanes[index].record.position.clone().filter(|_| self.lanes[index].can_keep)
     }
