@@ -144,6 +144,7 @@ mod tests {
             include_str!("../../../docs/postgres.md"),
             include_str!("../../../docs/server.md"),
             include_str!("../../../docs/apply.md"),
+            include_str!("../../../docs/queries.md"),
             include_str!("../../../docs/verify.md"),
         ]
         .concat();

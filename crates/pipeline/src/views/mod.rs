@@ -177,10 +177,11 @@ pub(crate) fn before_repeat(server: &Server, table: &TableInfo, sealed_at: i64) 
     if table.views.iter().any(is_ours) { distrust(server, &table.name, sealed_at - CLOCK_SLACK) } else { Ok(()) }
 }
 
-/// Marks the views of `table` that have read it since `time` for a rebuild.
+/// Marks for a rebuild the views that `table` feeds, also by way of others, and that have read their source since `time`.
 fn distrust(server: &Server, table: &TableName, time: i64) -> Result<()> {
     let views = Marked::all(server)?;
-    let mut doubted = views.iter().filter(|marked| marked.view.source() == table && marked.read_at >= time);
+    let is_fed = |view: &View| upstream(&views, [view.source().clone()]).contains(table);
+    let mut doubted = views.iter().filter(|marked| marked.read_at >= time && is_fed(&marked.view));
     doubted.try_for_each(|marked| marked.store(server, State::Stale))
 }
 

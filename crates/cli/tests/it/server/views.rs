@@ -229,14 +229,20 @@ fn views_follow_a_source_that_is_overwritten_or_undone() {
     site.run("sync log.jsonl", 0);
     check_counts(&site, "of_log", 0..20);
 
-    // This block has landed and will be sent again, after a new view has read it.
+    // This block has landed and will be sent again, after new views have read it.
+    let server = Serve::start(&site);
+    server.create("views", json!({"name": "relay", "into": "relay", "sql": "SELECT id FROM log"}));
+    wait_until_live(&server, "relay");
+    // Else the relay is rebuilt too, which would hide a fault behind it.
+    std::thread::sleep(std::time::Duration::from_millis(1100));
     site.append("log.jsonl", lines(20..30));
     site.call("sync log.jsonl").killed_at(Failpoint::AfterInsert, 1).run().killed();
-    let server = Serve::start(&site);
-    server.create("views", counting("late", "log"));
-    wait_until_live(&server, "late");
+    for (view, source) in [("late", "log"), ("later", "relay")] {
+        server.create("views", counting(view, source));
+        wait_until_live(&server, view);
+    }
     site.run("sync log.jsonl", 0);
-    for view in ["of_log", "late"] {
+    for view in ["of_log", "late", "later"] {
         check_counts(&site, view, 0..30);
     }
 
