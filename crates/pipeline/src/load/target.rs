@@ -230,12 +230,13 @@ impl<'a> Target<'a> {
             && !definition.settings.contains_key(MERGE_SIZE_SETTING)
             && definition.setting("parts_to_throw_insert").is_none()
         {
-            let denied = server.holders(table).unwrap_or_default().iter().all(|(node, table)| {
+            let holders = server.holders(table).unwrap_or_default();
+            let held = holders.iter().filter(|(node, table)| {
                 let sql = node.alter_sql(table, &format!("MODIFY SETTING {MERGE_SIZE_SETTING} = 1"));
                 let done = node.client.execute(&sql, &node.query_id(), Wait::Briefly);
-                done.is_err_and(|error| error.verdict() != chferry_clickhouse::Verdict::Retry)
+                !done.is_err_and(|error| error.verdict() != chferry_clickhouse::Verdict::Retry)
             });
-            if !denied {
+            if held.count() > 0 {
                 definition.settings.insert(MERGE_SIZE_SETTING.into(), "1".into());
             }
         }
