@@ -83,11 +83,11 @@ impl<'a, K: Keeps> Books<'a, K> {
         self.accounts[stream].has_uncovered_rows
     }
 
-    pub(crate) fn can_withdraw(&self, stream: usize) -> bool {
+    pub fn can_withdraw(&self, stream: usize) -> bool {
         self.plan.streams[stream].can_restart && !self.is_completed(stream)
     }
 
-    pub(crate) fn is_appended(&self, stream: usize) -> bool {
+    pub fn is_appended(&self, stream: usize) -> bool {
         self.output.is_appended(stream)
     }
 
@@ -95,6 +95,27 @@ impl<'a, K: Keeps> Books<'a, K> {
     pub fn would_repeat_rows(&self, stream: usize) -> bool {
         let has_rows = self.following(stream).is_some_and(|following| following.has_landed);
         has_rows && self.is_appended(stream) && !self.can_withdraw(stream)
+    }
+
+    /// Makes way for a new snapshot. True if the stream's table is then without its rows.
+    pub fn clear_for_snapshot(&mut self, stream: usize) -> Result<bool> {
+        if self.would_repeat_rows(stream) {
+            self.ask_attention(format!(
+                "the new snapshot of {} is appended, so the rows that its table had are there twice; \
+                 --resync --replace rebuilds it",
+                self.label(stream)
+            ));
+        }
+        self.withdraw(stream)
+    }
+
+    /// For appended streams whose snapshot goes on under a later view, with rows that the log may give too.
+    pub fn doubt_resumed(&self, streams: impl IntoIterator<Item = usize>) {
+        self.ask_attention(format!(
+            "the snapshot of {} was interrupted, and not all that has changed since can be told, so some rows may be \
+             appended twice; --resync --replace rebuilds the table",
+            list(streams.into_iter().map(|stream| self.label(stream)))
+        ));
     }
 
     /// Takes back all that the stream has given; false if that is not allowed. Its position is the caller's to mend.

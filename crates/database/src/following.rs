@@ -51,6 +51,13 @@ impl<K: Keeps> Books<'_, K> {
         if has_gap { following.join = Join::default() } else { following.join.outdate() }
     }
 
+    /// In place of [`Self::outdate`], for a change that brings no rows to a table that would get all of them again.
+    pub fn leave_appended(&self, stream: usize, reason: &str) {
+        let news =
+            format!("the rows that were appended from {} stay as they are, although {reason}", self.label(stream));
+        self.context.report(Report::Warning(&news));
+    }
+
     /// For a stream whose table is gone for now.
     pub fn let_vanish(&mut self, stream: usize) {
         if self.join(stream).is_unbroken() {

@@ -13,7 +13,6 @@ use chferry_core::source::{Stream, Updates};
 use super::scan::{self, Scan, Work};
 use super::{Database, Feed, Outcome, Place, Position, Purpose, Rank, Session, Table, View};
 use crate::position::Following;
-use crate::text::list;
 use crate::{Fault, Halt, snapshot_row};
 
 /// How often an idle log gets a checkpoint, and new tables are looked for at most.
@@ -118,14 +117,7 @@ impl<D: Database> Round<'_, D> {
             let plan = || Scan::plan::<D>(&mut view.readers[0], table, session.range_count(stream));
             let new_scan = is_new.then(plan).transpose()?;
             let books = &mut session.books.lock();
-            if is_new && books.would_repeat_rows(stream) {
-                books.ask_attention(format!(
-                    "the new snapshot of {} is appended, so the rows that its table had are there twice; \
-                     --resync --replace rebuilds it",
-                    books.label(stream)
-                ));
-            }
-            let is_empty = is_new && books.withdraw(stream)?;
+            let is_empty = is_new && books.clear_for_snapshot(stream)?;
             let Some(Position::<D> { layout, scan, log: Some(following), .. }) = books.position_mut(stream) else {
                 continue;
             };
@@ -154,12 +146,7 @@ impl<D: Database> Round<'_, D> {
         for (since, mut tables) in resumed {
             match D::leave_to_log(session, &self.halt, &mut tables, since, until) {
                 Err(Fault::Gap(_) | Fault::Altered) => {
-                    let books = session.books.lock();
-                    books.ask_attention(format!(
-                        "the snapshot of {} was interrupted, and not all that has changed since can be told, so some \
-                         rows may be appended twice; --resync --replace rebuilds the table",
-                        list(tables.iter().map(|table| books.label(table.stream())))
-                    ));
+                    session.books.lock().doubt_resumed(tables.iter().map(|table| table.stream()));
                 }
                 outcome => outcome?,
             }

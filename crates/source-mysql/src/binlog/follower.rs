@@ -148,7 +148,6 @@ impl<'a, 's> Follower<'a, 's> {
         let touched = self.taking(rank).filter_map(|table| Some((table.selected, touch(&table.selected.table.name)?)));
         let touched = Vec::from_iter(touched);
         if !touched.is_empty() {
-            let session = self.session;
             self.give_and(|books| {
                 for (selected, (clauses, is_replaced)) in touched {
                     let stream = selected.stream();
@@ -158,10 +157,9 @@ impl<'a, 's> Follower<'a, 's> {
                     match reason {
                         _ if books.join(stream).is_in_snapshot(rank) => {}
                         _ if is_replaced => books.let_vanish(stream),
-                        Some(reason) if needs_no_rows && books.would_repeat_rows(stream) => session.warn(&format!(
-                            "the rows that were appended from {} stay as they are, although {reason}",
-                            books.label(stream)
-                        )),
+                        Some(reason) if needs_no_rows && books.would_repeat_rows(stream) => {
+                            books.leave_appended(stream, &reason)
+                        }
                         Some(reason) => books.outdate(stream, false, &reason),
                         None => {}
                     }

@@ -79,8 +79,11 @@ pub(super) fn reconcile(
             (scan.is_some() && old.have_rows_moved(table), "it was rewritten while it was read"),
         ];
         let other_reason = other_reasons.into_iter().find_map(|(holds, reason)| holds.then(|| reason.into()));
-        if let Some(reason) = old.why_stale(selected).or(other_reason) {
-            books.outdate(stream, has_gap, &reason);
+        let keeps_rows = other_reason.is_none() && books.would_repeat_rows(stream);
+        match old.why_stale(selected).or(other_reason) {
+            Some(reason) if keeps_rows => books.leave_appended(stream, &reason),
+            Some(reason) => books.outdate(stream, has_gap, &reason),
+            None => {}
         }
         if let Some(Position { layout: kept, log: Some(following), .. }) = books.position_mut(stream) {
             (*kept, following.member) = (layout, member);

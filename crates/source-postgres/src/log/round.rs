@@ -130,12 +130,12 @@ impl<'a> Rounds<'a> {
         let (goes_on, is_due) = {
             let books = &mut session.books.lock();
             for stream in self.streams.iter().copied() {
-                if books
-                    .position(stream)
-                    .and_then(|position| position.scan.as_ref())
-                    .is_some_and(|scan| scan.order == Order::Whole)
-                {
+                let Some(scan) = books.position(stream).and_then(|position| position.scan.as_ref()) else { continue };
+                // A later snapshot has rows that the log gives too. Their ranks settle that, except where they are appended.
+                if scan.order == Order::Whole || (books.is_appended(stream) && books.can_withdraw(stream)) {
                     books.outdate(stream, false, "its read was interrupted");
+                } else if books.is_appended(stream) {
+                    books.doubt_resumed([stream]);
                 }
             }
             let is_due = |stream| books.join(stream).needs_snapshot() || books.is_scanning(stream);
@@ -169,7 +169,7 @@ impl<'a> Rounds<'a> {
             let divide = || sizes.divide(&mut snapshot.holder, selected, session.plan.workers.get());
             let new_scan = is_new(&selected).then(divide).transpose()?;
             let books = &mut session.books.lock();
-            let is_empty = new_scan.is_some() && books.withdraw(selected.stream)?;
+            let is_empty = new_scan.is_some() && books.clear_for_snapshot(selected.stream)?;
             let Some(position) = books.position_mut(selected.stream) else { continue };
             let join = &mut position.log.get_or_insert_default().join;
             if new_scan.is_some() {

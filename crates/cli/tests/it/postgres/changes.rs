@@ -185,3 +185,18 @@ fn a_history_has_the_time_of_each_commit() {
     pair.check(&format!("SELECT __op, note FROM t WHERE __source_ts_ms BETWEEN {span}"), &["u|second"]);
     pair.check("SELECT argMax(note, __source_ts_ms) FROM t WHERE __deleted = 'false' GROUP BY id", &["second"]);
 }
+
+#[test]
+fn an_appended_table_gets_no_row_again_for_an_alteration() {
+    let pair = Pair::new(NOTES);
+    pair.sync("--mode append", 0);
+    pair.source.sql(
+        "ALTER TABLE t ADD tier int NOT NULL DEFAULT 7; ALTER TABLE t RENAME note TO remark;
+         INSERT INTO t VALUES (2, 'second', 8)",
+    );
+    pair.sync("", 0).says("stay as they are");
+    pair.check_ids("t", 1..3);
+    pair.check("SELECT remark, tier FROM t WHERE id = 2", &["second|8"]);
+    pair.source.sql("CREATE TABLE copy (LIKE t INCLUDING ALL); INSERT INTO copy TABLE t; DROP TABLE t; ALTER TABLE copy RENAME TO t");
+    pair.sync("", 3).says("twice");
+}

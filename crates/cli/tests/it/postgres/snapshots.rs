@@ -71,6 +71,15 @@ for_each!([
 });
 
 #[test]
+fn a_row_that_arrives_while_an_appended_read_is_down_lands_once() {
+    let (pair, options) = (large(Site::new(), ", PRIMARY KEY (id)"), format!("{SMALL} --mode append"));
+    pair.call_sync(&options).killed_at(Failpoint::AfterCheckpoint, 2).run().killed();
+    pair.source.sql("INSERT INTO t SELECT max(id) + 1, 'last' FROM t");
+    pair.sync(&options, 0);
+    pair.check_same("t", "t", "id, name");
+}
+
+#[test]
 fn the_slot_moves_on_while_a_snapshot_is_read() {
     let pair = large(Site::new(), ", PRIMARY KEY (id)");
     let running = pair.call_sync(&format!("{SMALL} --follow --rate 1000")).start();
