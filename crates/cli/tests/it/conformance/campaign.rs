@@ -185,7 +185,8 @@ impl<S: Subject> Campaign<S> {
         ended.unwrap_or_else(|| self.call().run()).exited(0);
         self.trial.check(if matches!(self.mode, "dedup" | "history") { "items__current" } else { "items" });
         if self.mode == "history" {
-            self.trial.site.check("SELECT count() - uniqExact(tuple(id), __version) FROM items", &["0"]);
+            let twice = "SELECT toString(tuple(*)) FROM items QUALIFY count() OVER (PARTITION BY id, __version) > 1";
+            self.trial.site.check(twice, &[]);
         }
     }
 }
