@@ -188,15 +188,19 @@ fn dictionary_encode(pieces: &[Column], column_type: &ColumnType) -> Vec<u8> {
     let mut keys = Column::new(DataType::not_null(data_type.scalar));
     keys.pad(data_type.nullable.into());
     let mut known = HashMap::new();
-    let mut indexes = Vec::new();
+    let (mut indexes, mut last) = (Vec::new(), (None, 0));
     for value in pieces.iter().flat_map(Column::values) {
-        let index = value.map_or(0, |value| {
-            *known.entry(value).or_insert_with(|| {
-                keys.push(value);
-                keys.rows() as u32 - 1
-            })
-        });
-        indexes.extend(index.to_le_bytes());
+        // Runs are common, and a comparison is cheaper than a hash.
+        if value != last.0 {
+            let index = value.map_or(0, |value| {
+                *known.entry(value).or_insert_with(|| {
+                    keys.push(value);
+                    keys.rows() as u32 - 1
+                })
+            });
+            last = (value, index);
+        }
+        indexes.extend(last.1.to_le_bytes());
     }
     if indexes.is_empty() {
         return indexes;

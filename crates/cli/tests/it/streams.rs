@@ -94,9 +94,10 @@ fn streams_share_a_table_and_a_vanished_one_keeps_its_rows_until_it_is_pruned() 
 
 #[test]
 fn several_streams_survive_a_kill_between_their_steps() {
-    let places = [(Failpoint::AfterInsert, 2), (Failpoint::AfterSwap, 1), (Failpoint::BeforeCheckpoint, 1)];
-    for (into, tables) in [("{db}", "merge('^(users|orders|order_lines)$')"), ("{db}.all", "all")] {
-        for (failpoint, nth) in places {
+    for (into, tables, block) in [("{db}", "merge('^(users|orders|order_lines)$')", 2), ("{db}.all", "all", 1)] {
+        for (failpoint, nth) in
+            [(Failpoint::AfterInsert, block), (Failpoint::AfterSwap, 1), (Failpoint::BeforeCheckpoint, 1)]
+        {
             let mut shop = Shop::new();
             let options = format!("--into {into} --mode append");
             let is_live_too = failpoint != Failpoint::AfterSwap;
@@ -109,6 +110,22 @@ fn several_streams_survive_a_kill_between_their_steps() {
                 NAMES.into_iter().for_each(|stream| shop.add(stream, end..end + 2));
             }
         }
+    }
+}
+
+#[test]
+fn small_streams_share_a_block_and_a_lost_outbox_undoes_it_for_each() {
+    for (mode, table) in [("append", "all"), ("history", "all__current")] {
+        let mut shop = Shop::new();
+        shop.sync(&format!("--into {{db}}.all --mode {mode}"), 0);
+        shop.site.check("SELECT uniqExact(__batch) FROM all", &["1"]);
+        NAMES.into_iter().for_each(|stream| shop.add(stream, 2..5));
+        let call = shop.site.call(&format!("sync {} --into {{db}}.all", shop.connector.source()));
+        call.short_lease().killed_at(Failpoint::BeforeCheckpoint, 1).run().killed();
+        std::fs::remove_dir_all(shop.site.path("data")).unwrap();
+        shop.sync("--into {db}.all", 0);
+        shop.check_counts(table, &["order_lines|5", "orders|5", "users|5"]);
+        shop.site.check("SELECT count() FROM all", &["15"]);
     }
 }
 

@@ -11,21 +11,33 @@ use crate::table::{
     system_column,
 };
 
-/// The batches' columns have the table's types. `batch` is the value of `__batch`.
+/// One lane's rows in a block. The batches' columns have the table's types.
+pub(super) struct Share {
+    pub lane: usize,
+    pub batches: Vec<Batch>,
+}
+
+/// `batch` is the value of `__batch`.
 pub(super) fn rows_block(
     table: &TableDefinition,
-    lane: &mut Lane,
-    batches: Vec<Batch>,
+    lanes: &mut [&mut Lane],
+    shares: Vec<Share>,
     batch: u128,
     stamp: Stamp,
 ) -> Block {
-    let mut block = Block::new(batches.iter().map(|batch| batch.rows).sum());
+    let rows = |share: &Share| share.batches.iter().map(|batch| batch.rows).sum::<usize>();
+    let mut block = Block::new(shares.iter().map(rows).sum());
     if has_system_column(table, VERSION) && has_system_column(table, DELETED) {
-        let is_snapshot = lane.is_snapshot();
-        let changes = lane.ranker.changes_of(&batches, is_snapshot);
-        add_changes(&mut block, table, &changes, versions(lane, &changes));
+        let ranked = Vec::from_iter(shares.iter().map(|share| {
+            let lane = &mut *lanes[share.lane];
+            let is_snapshot = lane.is_snapshot();
+            let changes = lane.ranker.changes_of(&share.batches, is_snapshot);
+            (system_values(VERSION, versions(lane, &changes)), changes)
+        }));
+        add_changes(&mut block, table, ranked);
     }
-    with_values(block, table, &lane.label, batches, batch, stamp)
+    let streams = Vec::from_iter(shares.iter().map(|share| (&lanes[share.lane].label[..], rows(share))));
+    with_values(block, table, &streams, shares.into_iter().flat_map(|share| share.batches).collect(), batch, stamp)
 }
 
 /// As [`rows_block`], for rows whose versions are settled.
@@ -40,15 +52,19 @@ pub(crate) fn repair_block(
     let mut block = Block::new(versions.len());
     if has_system_column(table, VERSION) && has_system_column(table, DELETED) {
         let read = Change { operation: Operation::Read, time_ms: now_ms(), position: 0, order: None };
-        add_changes(&mut block, table, &vec![read; versions.len()], versions.iter().copied());
+        add_changes(
+            &mut block,
+            table,
+            vec![(system_values(VERSION, versions.iter().copied()), vec![read; versions.len()])],
+        );
     }
-    with_values(block, table, stream, batches, batch, stamp)
+    with_values(block, table, &[(stream, versions.len())], batches, batch, stamp)
 }
 
 fn with_values(
     mut block: Block,
     table: &TableDefinition,
-    stream: &str,
+    streams: &[(&str, usize)],
     mut batches: Vec<Batch>,
     batch: u128,
     stamp: Stamp,
@@ -73,7 +89,7 @@ fn with_values(
     if let Some(pieces) = take_pieces(&mut batches, |batch| batch.rescued.take()) {
         add_system(&mut block, RESCUED, pieces);
     }
-    add_origin(&mut block, table, stream, batch);
+    add_origin(&mut block, table, streams, batch);
     // Records without a single value still count as rows, and a block needs some column to hold them.
     if let Some(column) =
         table::fields_of(table).map(|(_, column)| column).next().filter(|_| block.columns().is_empty())
@@ -92,7 +108,7 @@ pub(super) fn rejects_block(table: &TableDefinition, stream: &str, rejects: &[Re
     add("reason", |reject| reject.reason.as_bytes());
     add("position", |reject| reject.position.as_bytes());
     add("record", |reject| &reject.record);
-    add_origin(&mut block, table, stream, batch);
+    add_origin(&mut block, table, &[(stream, rejects.len())], batch);
     block
 }
 
@@ -107,9 +123,13 @@ fn add_system(block: &mut Block, column: &str, pieces: impl IntoIterator<Item = 
     block.add(column, &system_column(column).type_name, pieces);
 }
 
-fn add_origin(block: &mut Block, table: &TableDefinition, stream: &str, batch: u128) {
-    let values: [(_, &[u8]); 3] =
-        [(STREAM, stream.as_bytes()), (SYNCED_AT, &now_ms().to_le_bytes()), (BATCH, &batch.to_le_bytes())];
+/// `streams` has each one's count of rows, in the block's order.
+fn add_origin(block: &mut Block, table: &TableDefinition, streams: &[(&str, usize)], batch: u128) {
+    if has_system_column(table, STREAM) {
+        let names = streams.iter().map(|(name, rows)| Column::repeat(system_type(STREAM), name.as_bytes(), *rows));
+        add_system(block, STREAM, names.map(Piece::Values));
+    }
+    let values: [(_, &[u8]); 2] = [(SYNCED_AT, &now_ms().to_le_bytes()), (BATCH, &batch.to_le_bytes())];
     for (column, value) in values.into_iter().filter(|(column, _)| has_system_column(table, column)) {
         block.add_constant(column, &system_column(column).type_name, value);
     }
@@ -120,8 +140,8 @@ pub(super) fn truncates_block(table: &TableDefinition, lane: &mut Lane, truncate
     let mut block = Block::new(truncates.len());
     let ordered: Vec<_> =
         truncates.iter().map(|change| Change { order: change.order.or(Some(0)), ..*change }).collect();
-    add_changes(&mut block, table, &ordered, versions(lane, &ordered));
-    add_origin(&mut block, table, &lane.label, batch);
+    add_changes(&mut block, table, vec![(system_values(VERSION, versions(lane, &ordered)), ordered)]);
+    add_origin(&mut block, table, &[(&lane.label, truncates.len())], batch);
     block
 }
 
@@ -136,25 +156,34 @@ fn versions(lane: &mut Lane, changes: &[Change]) -> impl Iterator<Item = [u8; 32
     })
 }
 
-/// The columns that say which change a row is.
-fn add_changes(
-    block: &mut Block,
-    table: &TableDefinition,
-    changes: &[Change],
-    versions: impl Iterator<Item = [u8; 32]>,
-) {
-    fn add<const N: usize>(block: &mut Block, column: &str, values: impl Iterator<Item = [u8; N]>) {
-        let data_type = ColumnType::parse(&system_column(column).type_name).expect("our own type").data_type;
-        add_system(block, column, [Piece::Values(Column::collect(data_type, values))]);
+/// The columns that say which change a row is, from each lane's versions and changes.
+fn add_changes(block: &mut Block, table: &TableDefinition, ranked: Vec<(Piece, Vec<Change>)>) {
+    fn add<const N: usize>(
+        block: &mut Block,
+        column: &str,
+        changes: &[Vec<Change>],
+        value: impl Fn(&Change) -> [u8; N],
+    ) {
+        add_system(block, column, changes.iter().map(|changes| system_values(column, changes.iter().map(&value))));
     }
-    add(block, VERSION, versions);
+    let (versions, changes): (Vec<_>, Vec<_>) = ranked.into_iter().unzip();
+    add_system(block, VERSION, versions);
     add(
         block,
         DELETED,
-        changes.iter().map(|change| [matches!(change.operation, Operation::Delete | Operation::Truncate).into()]),
+        &changes,
+        |change| [matches!(change.operation, Operation::Delete | Operation::Truncate).into()],
     );
     if has_system_column(table, OP) {
-        add(block, OP, changes.iter().map(|change| [change.operation as u8]));
-        add(block, SOURCE_TIME, changes.iter().map(|change| change.time_ms.to_le_bytes()));
+        add(block, OP, &changes, |change| [change.operation as u8]);
+        add(block, SOURCE_TIME, &changes, |change| change.time_ms.to_le_bytes());
     }
+}
+
+fn system_values<const N: usize>(column: &str, values: impl Iterator<Item = [u8; N]>) -> Piece {
+    Piece::Values(Column::collect(system_type(column), values))
+}
+
+fn system_type(column: &str) -> DataType {
+    ColumnType::parse(&system_column(column).type_name).expect("our own type").data_type
 }

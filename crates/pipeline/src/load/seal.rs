@@ -1,9 +1,12 @@
-//! Sealing: a lane's batches become numbered blocks, and go to the courier.
+//! Sealing: the batches of one table's lanes become numbered blocks, and go to the courier.
+
+use std::mem::take;
 
 use chferry_clickhouse::sql::literal;
 use chferry_clickhouse::{Block, TableName};
 use chferry_core::{Batch, Change, Changes, Error, Result};
 
+use super::blocks::Share;
 use super::lane::Lane;
 use super::rewrite::without_deletes;
 use super::target::Target;
@@ -18,54 +21,60 @@ pub(super) struct Sealer<'a, 'b> {
     pub writer: &'a Writer,
     pub courier: &'a Courier<'a>,
     pub target: &'b mut Target<'a>,
-    pub lane: &'b mut Lane,
+    /// Several only in a commit, which covers them all.
+    pub lanes: Vec<&'b mut Lane>,
     pub block_bytes: usize,
 }
 
 impl Sealer<'_, '_> {
-    /// Seals what the lane's checkpoint covers, or if that is committed, the rest.
+    /// Seals what each lane's checkpoint covers, or if that is committed, the rest. Small lanes share a block.
     pub fn seal(&mut self) -> Result<()> {
-        let mut batches = self.lane.take();
-        let rejects: Vec<_> = batches.iter_mut().flat_map(|batch| std::mem::take(&mut batch.rejects)).collect();
-        batches.retain(|batch| batch.rows > 0);
-        if !batches.is_empty() {
-            let is_full = batches.iter().map(Batch::size).sum::<usize>() >= self.block_bytes / 4;
-            let table = self.target.prepare(&batches, is_full && !self.lane.completed)?;
+        let (mut shares, mut bytes, mut all_rejects) = (Vec::new(), 0, Vec::new());
+        for lane in 0..self.lanes.len() {
+            let mut batches = self.lanes[lane].take();
+            all_rejects.push(Vec::from_iter(batches.iter_mut().flat_map(|batch| take(&mut batch.rejects))));
+            batches.retain(|batch| batch.rows > 0);
+            if batches.is_empty() {
+                continue;
+            }
+            let table = self.target.prepare(&batches)?;
             if batches.iter().any(|batch| !batch.unchanged.is_empty()) {
-                self.fill_and_send(&table, batches)?;
-            } else {
-                self.send_rows(&table, batches)?;
+                self.fill_and_send(&table, lane, batches)?;
+                continue;
+            }
+            bytes += batches.iter().map(Batch::size).sum::<usize>();
+            shares.push(Share { lane, batches });
+            if bytes >= self.block_bytes {
+                bytes = 0;
+                self.send_rows(take(&mut shares))?;
             }
         }
-        if rejects.is_empty() {
-            return Ok(());
+        self.send_rows(shares)?;
+        for (lane, rejects) in all_rejects.iter().enumerate().filter(|(_, rejects)| !rejects.is_empty()) {
+            let table = self.target.prepare_rejects()?;
+            self.send(table, &[lane], |sealer, batch| {
+                let table = sealer.target.rejects.as_ref().expect("just prepared");
+                blocks::rejects_block(table, &sealer.lanes[lane].label, rejects, batch)
+            })?;
         }
-        let table = self.target.prepare_rejects()?;
-        self.send(table, |sealer, batch| {
-            blocks::rejects_block(
-                sealer.target.rejects.as_ref().expect("just prepared"),
-                &sealer.lane.label,
-                &rejects,
-                batch,
-            )
-        })
+        Ok(())
     }
 
-    /// Carries out the truncates that the lane's checkpoint covers, after [`Self::seal`]. In a live dedup table that
+    /// Carries out the truncates that a lane's checkpoint covers, after [`Self::seal`]. In a live dedup table that
     /// must wait until the rows before them are in, so it is given back for the commit to carry.
-    pub fn truncate(&mut self) -> Result<Option<Removal>> {
-        let truncates = self.lane.take_truncates();
+    pub fn truncate(&mut self, lane: usize) -> Result<Option<Removal>> {
+        let truncates = self.lanes[lane].take_truncates();
         let (Some(table), false) = (self.target.table().cloned(), truncates.is_empty()) else { return Ok(None) };
         match self.target.plan.mode {
-            Mode::History => self.send(table, |sealer, batch| {
-                blocks::truncates_block(&sealer.target.plan.definition, sealer.lane, &truncates, batch)
+            Mode::History => self.send(table, &[lane], |sealer, batch| {
+                blocks::truncates_block(&sealer.target.plan.definition, sealer.lanes[lane], &truncates, batch)
             })?,
             Mode::Dedup => {
                 let below = highest_place(&truncates);
                 let mut condition =
-                    format!("{VERSION} < {}", table::version_sql(self.lane.record.generation, below.0, below.1));
+                    format!("{VERSION} < {}", table::version_sql(self.lanes[lane].record.generation, below.0, below.1));
                 if has_system_column(&self.target.plan.definition, STREAM) {
-                    condition += &format!(" AND {STREAM} = {}", literal(&self.lane.label));
+                    condition += &format!(" AND {STREAM} = {}", literal(&self.lanes[lane].label));
                 }
                 let removal = Removal { table, condition };
                 if !self.target.is_building() {
@@ -80,11 +89,11 @@ impl Sealer<'_, '_> {
         Ok(None)
     }
 
-    fn fill_and_send(&mut self, table: &TableName, batches: Vec<Batch>) -> Result<()> {
-        if !self.lane.held.is_empty() {
+    fn fill_and_send(&mut self, table: &TableName, lane: usize, batches: Vec<Batch>) -> Result<()> {
+        if !self.lanes[lane].held.is_empty() {
             return Err(Error::new(format!(
                 "cannot look up the values that an update in `{}` leaves out",
-                self.lane.label
+                self.lanes[lane].label
             ))
             .with_cause("the rows before it cannot be sent until the source gives a position")
             .with_hint("read the events from an uncompressed file, or add --follow"));
@@ -92,8 +101,8 @@ impl Sealer<'_, '_> {
         self.courier.drain()?;
         self.writer.server.catch_up(table)?;
         let (definition, key, stream) =
-            (self.target.plan.definition.clone(), self.target.plan.shaping.key.clone(), self.lane.label.clone());
-        let generation = self.lane.record.generation;
+            (self.target.plan.definition.clone(), self.target.plan.shaping.key.clone(), self.lanes[lane].label.clone());
+        let generation = self.lanes[lane].record.generation;
         let before = RowsBefore {
             server: &self.writer.server,
             table,
@@ -101,7 +110,7 @@ impl Sealer<'_, '_> {
             key: &key,
             stream: &stream,
             generation,
-            truncated_below: highest_place(&self.lane.truncates),
+            truncated_below: highest_place(&self.lanes[lane].truncates),
         };
         let (mut filled, mut bytes) = (Vec::new(), 0);
         let missing = before.fill(batches, |batch| {
@@ -109,15 +118,34 @@ impl Sealer<'_, '_> {
             filled.push(batch);
             if bytes >= self.block_bytes {
                 bytes = 0;
-                self.send_rows(table, std::mem::take(&mut filled))?;
+                self.send_rows(vec![Share { lane, batches: take(&mut filled) }])?;
             }
             Ok(())
         })?;
-        self.lane.unfilled += missing;
-        self.send_rows(table, filled)
+        self.lanes[lane].unfilled += missing;
+        self.send_rows(vec![Share { lane, batches: filled }])
     }
 
-    fn send_rows(&mut self, table: &TableName, mut batches: Vec<Batch>) -> Result<()> {
+    fn send_rows(&mut self, mut shares: Vec<Share>) -> Result<()> {
+        let Some(table) = self.target.table().cloned() else { return Ok(()) };
+        for share in &mut shares {
+            share.batches = self.arranged(&table, take(&mut share.batches))?;
+        }
+        shares.retain(|share| !share.batches.is_empty());
+        if shares.is_empty() {
+            return Ok(());
+        }
+        let lanes = Vec::from_iter(shares.iter().map(|share| share.lane));
+        let is_full =
+            shares.iter().flat_map(|share| &share.batches).map(Batch::size).sum::<usize>() >= self.block_bytes / 4;
+        self.target.count_block(&table, is_full && lanes.iter().any(|lane| !self.lanes[*lane].completed))?;
+        self.send(table, &lanes, |sealer, batch| {
+            blocks::rows_block(&sealer.target.plan.definition, &mut sealer.lanes, shares, batch, sealer.target.stamp)
+        })
+    }
+
+    /// One lane's batches as the table takes them.
+    fn arranged(&mut self, table: &TableName, mut batches: Vec<Batch>) -> Result<Vec<Batch>> {
         let (plan, server) = (&self.target.plan, &self.writer.server);
         let has_palette = plan.shaping.design().palette.is_some();
         if has_palette {
@@ -142,16 +170,11 @@ impl Sealer<'_, '_> {
                 Some(cursor::position(column.data_type().scalar, column.values().next()??))
             });
         }
-        if batches.is_empty() {
-            return Ok(());
-        }
-        self.send(table.clone(), |sealer, batch| {
-            blocks::rows_block(&sealer.target.plan.definition, sealer.lane, batches, batch, sealer.target.stamp)
-        })
+        Ok(batches)
     }
 
     /// `make` gets the block's `__batch`.
-    fn send(&mut self, table: TableName, make: impl FnOnce(&mut Self, u128) -> Block) -> Result<()> {
+    fn send(&mut self, table: TableName, lanes: &[usize], make: impl FnOnce(&mut Self, u128) -> Block) -> Result<()> {
         self.courier.keep_window(&table)?;
         let batch = self.writer.next_batch();
         let block = make(self, batch.value(self.writer.sync_id));
@@ -172,11 +195,11 @@ impl Sealer<'_, '_> {
             parts_before: self.courier.gate.latest_part(&table),
             ..waybill
         };
-        self.lane.last_sealed = batch;
+        lanes.iter().for_each(|lane| self.lanes[*lane].last_sealed = batch);
         if self.target.is_building() {
             return self.courier.send(waybill, block);
         }
-        self.lane.held.push(batch);
+        self.lanes[lanes[0]].held.push(batch);
         self.courier.hold(waybill, block)
     }
 }

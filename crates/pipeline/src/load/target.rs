@@ -121,22 +121,25 @@ impl<'a> Target<'a> {
         })
     }
 
-    /// Readies the table for a block of `batches`, and gives its name. `more_follows` guesses at a large load.
-    pub fn prepare(&mut self, batches: &[Batch], more_follows: bool) -> Result<TableName> {
-        let fields = &batches.last().expect("a block has batches").schema.fields;
-        let table = self.fit(fields, batches.first(), false)?;
+    /// Readies the table for `batches`, and gives its name.
+    pub fn prepare(&mut self, batches: &[Batch]) -> Result<TableName> {
+        self.fit(&batches.last().expect("a block has batches").schema.fields, batches.first(), false)
+    }
+
+    /// Holds merges back in a large first load, at which `more_follows` guesses.
+    pub fn count_block(&mut self, table: &TableName, more_follows: bool) -> Result<()> {
         let of_build = self.build.as_mut().map(|build| (&mut build.blocks, UNMERGED_BLOCKS));
         if let Some((blocks, limit)) =
             of_build.or(self.first_blocks.as_mut().map(|blocks| (blocks, UNMERGED_LIVE_BLOCKS)))
         {
             *blocks += 1;
             match *blocks {
-                2..8 if more_follows => self.hold_merges(&table),
-                count if count == limit => self.release_merges(&table)?,
+                2..8 if more_follows => self.hold_merges(table),
+                count if count == limit => self.release_merges(table)?,
                 _ => {}
             }
         }
-        Ok(table)
+        Ok(())
     }
 
     /// Lets a live table under a platform's orders merge again.

@@ -254,7 +254,7 @@ impl<'a> Loader<'a> {
         if self.lanes[index].marked {
             self.commit(vec![index])?;
         }
-        if self.lanes[index].bytes > keep { self.with_sealer(index, |sealer| sealer.seal()) } else { Ok(()) }
+        if self.lanes[index].bytes > keep { self.with_sealer(&[index], |sealer| sealer.seal()) } else { Ok(()) }
     }
 
     fn commit(&mut self, mut lanes: Vec<usize>) -> Result<()> {
@@ -269,9 +269,17 @@ impl<'a> Loader<'a> {
             lanes = (0..self.lanes.len()).filter(|lane| self.lanes[*lane].marked || lanes.contains(lane)).collect();
         }
         let (mut held, mut removals, mut reports) = (Vec::new(), Vec::new(), Vec::new());
+        lanes.sort_unstable();
+        let marked = Vec::from_iter(lanes.iter().copied().filter(|lane| self.lanes[*lane].marked));
+        for of_table in Vec::from_iter(marked.chunk_by(|a, b| self.lanes[*a].target == self.lanes[*b].target)) {
+            self.with_sealer(of_table, |sealer| {
+                sealer.seal()?;
+                (0..sealer.lanes.len())
+                    .try_for_each(|lane| sealer.truncate(lane).map(|removal| removals.extend(removal)))
+            })?;
+        }
         for index in &lanes {
             if self.lanes[*index].marked {
-                removals.extend(self.with_sealer(*index, |sealer| sealer.seal().and_then(|()| sealer.truncate()))?);
                 held.append(&mut self.lanes[*index].held);
                 let before = self.lanes[*index].counts;
                 let Counts { rows, rescued, rejected } = self.lanes[*index].advance();
@@ -335,21 +343,27 @@ impl<'a> Loader<'a> {
         self.gathered += lane.bytes;
     }
 
-    /// Runs `step` on a lane's sealer.
-    fn with_sealer<T>(&mut self, index: usize, step: impl FnOnce(&mut Sealer<'a, '_>) -> Result<T>) -> Result<T> {
-        let lane = &mut self.lanes[index];
-        let (before, was_whole) = (lane.bytes, lane.unfilled == 0);
-        let (writer, courier, target) = (self.writer, self.courier, &mut self.targets[lane.target]);
-        let result = step(&mut Sealer { writer, courier, target, lane, block_bytes: self.budget.block })?;
-        self.gathered -= before - lane.bytes;
-        if was_whole && lane.unfilled > 0 {
-            let lost = format!(
-                "an update in `{}` left out unchanged values of a row that the table does not have",
-                lane.label
-            );
-            self.ask_attention(format!("{lost}, so they are null; --resync reads them again"));
+    /// Runs `step` on the sealer of some lanes of one table, given in rising order.
+    fn with_sealer(&mut self, chosen: &[usize], step: impl FnOnce(&mut Sealer<'a, '_>) -> Result<()>) -> Result<()> {
+        let before =
+            Vec::from_iter(chosen.iter().map(|lane| (self.lanes[*lane].bytes, self.lanes[*lane].unfilled == 0)));
+        let (writer, courier, target) = (self.writer, self.courier, &mut self.targets[self.lanes[chosen[0]].target]);
+        let span = self.lanes.iter_mut().enumerate().skip(chosen[0]);
+        let lanes = span.filter(|(index, _)| chosen.binary_search(index).is_ok()).take(chosen.len());
+        let lanes = lanes.map(|(_, lane)| lane).collect();
+        step(&mut Sealer { writer, courier, target, lanes, block_bytes: self.budget.block })?;
+        for (index, (bytes, was_whole)) in chosen.iter().zip(before) {
+            let lane = &self.lanes[*index];
+            self.gathered -= bytes - lane.bytes;
+            if was_whole && lane.unfilled > 0 {
+                let lost = format!(
+                    "an update in `{}` left out unchanged values of a row that the table does not have",
+                    lane.label
+                );
+                self.ask_attention(format!("{lost}, so they are null; --resync reads them again"));
+            }
         }
-        Ok(result)
+        Ok(())
     }
 
     fn prove_names(&mut self, target: usize) {
