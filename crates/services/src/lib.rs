@@ -19,7 +19,7 @@ pub use mongodb;
 pub use mysql::MySql;
 pub use opensearch::OpenSearch;
 pub use postgres::Postgres;
-pub use restartable::Restartable;
+pub use restartable::{Restart, Restartable};
 
 /// The folder of a conda-forge package, such as `postgresql=18`. It is installed at the first call on a machine.
 pub fn install(package: &str) -> Result<PathBuf> {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use mongodb::bson::doc;
 use mongodb::sync::Client;
 
-use crate::{Home, Restartable, free_port, install};
+use crate::{Home, Restart, Restartable, free_port, install};
 
 /// `scripts/test` names it too. `CHFERRY_TEST_MONGODB` chooses another.
 const PACKAGE: &str = "mongodb=8.3";
@@ -44,13 +44,24 @@ impl MongoDb {
         mongodb.revive().map(|()| mongodb)
     }
 
-    /// An orderly shutdown, which cuts the connection that asks for it.
-    pub fn shut_down(&self) {
-        let _ = self.client.database("admin").run_command(doc! {"shutdown": 1, "force": true, "timeoutSecs": 0}).run();
-        self.process.wait_for_end();
+    pub fn url(&self, database: &str) -> String {
+        format!("mongodb://127.0.0.1:{}/{database}", self.port)
+    }
+}
+
+impl Restart for MongoDb {
+    fn process(&self) -> &Restartable {
+        &self.process
     }
 
-    pub fn revive(&self) -> Result<()> {
+    /// It cuts the connection that asks for it.
+    fn shut_down(&self) -> Result<()> {
+        let _ = self.client.database("admin").run_command(doc! {"shutdown": 1, "force": true, "timeoutSecs": 0}).run();
+        self.process.wait_for_end();
+        Ok(())
+    }
+
+    fn revive(&self) -> Result<()> {
         let admin = self.client.database("admin");
         self.process.revive(&self.home, || {
             let is_listening = std::net::TcpStream::connect(("127.0.0.1", self.port)).is_ok();
@@ -62,9 +73,5 @@ impl MongoDb {
             }
             hello.get_bool("isWritablePrimary").unwrap_or(false)
         })
-    }
-
-    pub fn url(&self, database: &str) -> String {
-        format!("mongodb://127.0.0.1:{}/{database}", self.port)
     }
 }

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::{Home, Restartable, answer_of, free_port, install};
+use crate::{Home, Restart, Restartable, answer_of, free_port, install};
 
 /// `scripts/test` names them too. `CHFERRY_TEST_MYSQL` chooses another server.
 const PACKAGE: &str = "mysql-server=9.6";
@@ -45,18 +45,6 @@ impl MySql {
         mysql.revive().map(|()| mysql)
     }
 
-    /// An orderly shutdown.
-    pub fn shut_down(&self) -> Result<()> {
-        self.sql("", "SHUTDOWN")?;
-        self.process.wait_for_end();
-        Ok(())
-    }
-
-    pub fn revive(&self) -> Result<()> {
-        let is_listening = || std::net::TcpStream::connect(("127.0.0.1", self.port)).is_ok();
-        self.process.revive(&self.home, || is_listening() && self.sql("", "DO 0").is_ok())
-    }
-
     /// Root's, with the password.
     pub fn url(&self, database: &str) -> String {
         self.url_as(&format!("root:{}", self.password), database)
@@ -82,6 +70,23 @@ impl MySql {
     /// Each statement of the script commits by itself, unless it is inside BEGIN.
     pub fn sql(&self, database: &str, script: &str) -> Result<String> {
         answer_of(&mut self.client(database), script)
+    }
+}
+
+impl Restart for MySql {
+    fn process(&self) -> &Restartable {
+        &self.process
+    }
+
+    fn shut_down(&self) -> Result<()> {
+        self.sql("", "SHUTDOWN")?;
+        self.process.wait_for_end();
+        Ok(())
+    }
+
+    fn revive(&self) -> Result<()> {
+        let is_listening = || std::net::TcpStream::connect(("127.0.0.1", self.port)).is_ok();
+        self.process.revive(&self.home, || is_listening() && self.sql("", "DO 0").is_ok())
     }
 }
 

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 use ureq::Agent;
 
-use crate::{Daemon, Home, free_port, install};
+use crate::{Home, Restart, Restartable, free_port, install};
 
 /// `scripts/test` names it too.
 const PACKAGE: &str = "opensearch=3.5";
@@ -23,8 +23,8 @@ rootLogger.level = warn
 rootLogger.appenderRef.console.ref = console";
 
 pub struct OpenSearch {
-    daemon: Daemon,
-    _home: Home,
+    pub process: Restartable,
+    home: Home,
     pub port: u16,
     /// Where the package and those that it needs are installed.
     pub prefix: PathBuf,
@@ -54,14 +54,8 @@ impl OpenSearch {
         java.args(["-javaagent:agent/opensearch-agent.jar", "-cp", "lib/*", "org.opensearch.bootstrap.OpenSearch"]);
         let agent: Agent = Agent::config_builder().proxy(None).http_status_as_error(false).build().into();
         // Nothing of it is kept, so it need not shut down in order.
-        let mut daemon = home.start(&java, "KILL")?;
-        let health = format!("http://127.0.0.1:{port}/_cluster/health?wait_for_status=yellow");
-        daemon.wait_until(|| agent.get(&health).call().is_ok_and(|reply| reply.status() == 200))?;
-        Ok(Self { daemon, _home: home, port, prefix, agent })
-    }
-
-    pub fn pid(&self) -> u32 {
-        self.daemon.pid()
+        let opensearch = Self { process: Restartable::new(java, "KILL"), home, port, prefix, agent };
+        opensearch.revive().map(|()| opensearch)
     }
 
     /// `request` is a method and a path, such as `PUT /logs`. A bulk fails if any of its actions does.
@@ -74,5 +68,16 @@ impl OpenSearch {
         let answer: Value = serde_json::from_str(&text)?;
         ensure!(reply.status().is_success() && answer["errors"] != true, "{request} failed: {text:.2000}");
         Ok(answer)
+    }
+}
+
+impl Restart for OpenSearch {
+    fn process(&self) -> &Restartable {
+        &self.process
+    }
+
+    fn revive(&self) -> Result<()> {
+        let health = format!("http://127.0.0.1:{}/_cluster/health?wait_for_status=yellow", self.port);
+        self.process.revive(&self.home, || self.agent.get(&health).call().is_ok_and(|reply| reply.status() == 200))
     }
 }

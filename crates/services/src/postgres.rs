@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::{Home, Restartable, answer_of, free_port, install};
+use crate::{Home, Restart, Restartable, answer_of, free_port, install};
 
 /// `scripts/test` names it too. `CHFERRY_TEST_POSTGRES` chooses another.
 const PACKAGE: &str = "postgresql=18";
@@ -47,22 +47,6 @@ impl Postgres {
         postgres.revive().map(|()| postgres)
     }
 
-    /// An orderly shutdown, which waits for those who read the log.
-    pub fn shut_down(&self) -> Result<()> {
-        let options = ["stop", "--pgdata=data", "--mode=fast", "--timeout=300"];
-        answer_of(self.home.command(self.programs.join("pg_ctl")).args(options), "")?;
-        self.process.crash();
-        Ok(())
-    }
-
-    pub fn revive(&self) -> Result<()> {
-        let is_ready = |state: String| state.lines().any(|line| line.trim() == "ready");
-        self.process.revive(&self.home, || {
-            fs_err::read_to_string(self.home.path("data/postmaster.pid")).is_ok_and(is_ready)
-                && self.sql("postgres", "").is_ok()
-        })
-    }
-
     /// The superuser's, with the password.
     pub fn url(&self, database: &str) -> String {
         self.url_as(&format!("postgres:{}", self.password), database)
@@ -98,5 +82,27 @@ impl Postgres {
     /// Each statement of the script commits by itself, unless it is inside BEGIN.
     pub fn sql(&self, database: &str, script: &str) -> Result<String> {
         answer_of(&mut self.psql(database), script)
+    }
+}
+
+impl Restart for Postgres {
+    fn process(&self) -> &Restartable {
+        &self.process
+    }
+
+    /// It waits for those who read the log.
+    fn shut_down(&self) -> Result<()> {
+        let options = ["stop", "--pgdata=data", "--mode=fast", "--timeout=300"];
+        answer_of(self.home.command(self.programs.join("pg_ctl")).args(options), "")?;
+        self.process.crash();
+        Ok(())
+    }
+
+    fn revive(&self) -> Result<()> {
+        let is_ready = |state: String| state.lines().any(|line| line.trim() == "ready");
+        self.process.revive(&self.home, || {
+            fs_err::read_to_string(self.home.path("data/postmaster.pid")).is_ok_and(is_ready)
+                && self.sql("postgres", "").is_ok()
+        })
     }
 }

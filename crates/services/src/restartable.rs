@@ -7,6 +7,27 @@ use anyhow::{Context, Result};
 
 use crate::{Daemon, Home};
 
+/// A server that keeps its data and its port when it is started again.
+pub trait Restart: Send + Sync {
+    fn process(&self) -> &Restartable;
+    fn revive(&self) -> Result<()>;
+
+    /// In order, if the server has a way.
+    fn shut_down(&self) -> Result<()> {
+        self.process().crash();
+        Ok(())
+    }
+
+    fn restart(&self, is_orderly: bool) -> Result<()> {
+        if is_orderly {
+            self.shut_down()?
+        } else {
+            self.process().crash()
+        }
+        self.revive()
+    }
+}
+
 pub struct Restartable {
     daemon: Mutex<Option<Daemon>>,
     server: Command,

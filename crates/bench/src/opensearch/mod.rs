@@ -87,7 +87,7 @@ impl Rig<'_> {
             bench.server.create_table(BY_TIME)?;
             self.script(tool)?
         };
-        let sample = bench.measure(&mut command, Some(&|| cpu_of_process(self.source.pid())))?;
+        let sample = bench.measure(&mut command, Some(&|| cpu_of_process(self.source.process.pid()?)))?;
         let (loaded, expected) = (bench.server.count_rows()?, self.indices.documents);
         ensure!(tool == Tool::Floor || loaded == expected, "{loaded} rows of {expected} were loaded");
         Ok(sample)

@@ -1,5 +1,8 @@
 //! `kill -9` of chferry, or of a shard.
 
+use std::ops::RangeInclusive;
+use std::time::{Duration, Instant};
+
 use chferry_pipeline::failpoint::Failpoint;
 
 use super::feed;
@@ -11,43 +14,61 @@ use crate::delivery::random_kills::check_random_kills;
 use crate::support::Via::*;
 use crate::support::{Server, for_each, numbered, seeded};
 
-fn survives_kills_of_chferry(shards: usize, scenario: Scenario) {
+fn survives_kills_at_failpoints(shards: usize, scenario: Scenario) {
     use Failpoint::*;
-    let mut drill = Drill::on(Server::cluster(shards), scenario);
     let few = [AfterInsert, Fenced, StagingResumed, StagingCopied, OutboxReplayed, AfterSwap];
-    check_failpoints(&mut drill, if is_thorough() { Failpoint::ALL } else { &few });
-    check_random_kills(&mut drill, if is_thorough() { 40 } else { 3 });
+    check_failpoints(
+        &mut Drill::on(Server::cluster(shards), scenario),
+        if is_thorough() { Failpoint::ALL } else { &few },
+    );
 }
 
-/// The run is paused so that the shard dies at a known step, and then races with its death.
+fn survives_kills_at_random_moments(shards: usize, scenario: Scenario) {
+    for shards in sizes(shards) {
+        check_random_kills(&mut Drill::on(Server::cluster(shards), scenario), if is_thorough() { 20 } else { 3 });
+    }
+}
+
 fn survives_the_death_of_a_shard(shards: usize, scenario: Scenario) {
     let mut random = seeded(&format!("{scenario:?}"));
-    let mut drill = Drill::on(Server::private_cluster(shards), scenario);
-    let last_step = if scenario.builds() { (Failpoint::AfterSwap, 1) } else { (Failpoint::CommitOnDisk, 1) };
-    for (failpoint, nth) in [(Failpoint::BeforeInsert, 2), last_step].repeat(if is_thorough() { 6 } else { 1 }) {
-        drill.load(Twist::None);
-        let mut running = drill.call().paused_at(failpoint, nth).start();
-        running.wait_until_paused();
-        running.signal(libc::SIGCONT);
-        std::thread::sleep(std::time::Duration::from_micros(random.u64(..15_000)));
-        drill.server.nodes()[random.usize(..shards)].kill();
-        // The run may die too, before the shard is back.
-        if random.bool() {
-            running.signal(libc::SIGKILL);
+    for shards in sizes(shards) {
+        let mut drill = Drill::on(Server::private_cluster(shards), scenario);
+        // Follows how long a run takes on this machine, at this time.
+        let (mut span, mut deaths) = (Duration::from_millis(600), 0);
+        while deaths < if is_thorough() { 8 } else { 2 } {
+            drill.load(Twist::None);
+            let (started, mut running) = (Instant::now(), drill.call().start());
+            if running.ends_within(span.mul_f64(random.f64())) {
+                span = started.elapsed();
+            } else {
+                (deaths, span) = (deaths + 1, span.mul_f64(1.2));
+                drill.server.nodes()[random.usize(..shards)].kill();
+                // The run may die too, before the shard is back.
+                if random.bool() {
+                    running.signal(libc::SIGKILL);
+                }
+                drill.server.nodes().iter().for_each(|node| node.revive());
+            }
+            drill.check_never_half_built();
+            // A run that finds a shard down at its start gives up, and one may be killed after its last word.
+            let ended = Some(running.wait()).filter(|ended| !ended.was_killed() && !ended.mentions("of the cluster"));
+            let ended = ended.unwrap_or_else(|| drill.call().run());
+            assert!(matches!(ended.status.code(), Some(0 | 3)), "{ended}");
+            drill.check_landed();
         }
-        drill.server.nodes().iter().for_each(|node| node.revive());
-        drill.check_never_half_built();
-        let ended = running.wait();
-        if ended.was_killed() { drill.finish() } else { drill.check_finished(&ended) }
+        drill.check_nothing_is_new();
     }
-    drill.check_nothing_is_new();
+}
+
+fn sizes(usual: usize) -> RangeInclusive<usize> {
+    if is_thorough() { 2..=3 } else { usual..=usual }
 }
 
 fn is_thorough() -> bool {
     std::env::var_os("CHFERRY_TEST_THOROUGH").is_some()
 }
 
-for_each!([survives_kills_of_chferry, survives_the_death_of_a_shard] {
+for_each!([survives_kills_at_failpoints, survives_kills_at_random_moments, survives_the_death_of_a_shard] {
     overwrite: (3, Scenario(File, Later, Overwrite)),
     append: (2, Scenario(File, Later, Append)),
     first_dedup: (2, Scenario(File, First, Dedup)),

@@ -2,14 +2,14 @@
 
 use std::fs;
 use std::marker::PhantomData;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use chferry_pipeline::failpoint::Failpoint;
 use fastrand::Rng;
 
 use super::{Subject, Trial, airbyte, elasticsearch, files, mongodb, mysql, postgres, trial_at};
 use crate::support::http::Request;
-use crate::support::{Call, Fault, Running, Server, Site, for_each, seeded, wait_until};
+use crate::support::{Call, Fault, Moment, Running, Server, Site, for_each, seeded};
 
 const MODES: [&str; 4] = ["overwrite", "append", "dedup", "history"];
 
@@ -18,6 +18,7 @@ enum Mishap {
     KillAtFailpoint,
     KillAtRandom,
     KillClickHouse,
+    KillSource,
     CutConnections,
     LoseReplies,
     /// A request waits until another writer has taken over and finished.
@@ -28,12 +29,13 @@ enum Mishap {
     TwoWriters,
 }
 
-const MISHAPS: [Mishap; 10] = {
+const MISHAPS: [Mishap; 11] = {
     use Mishap::*;
     [
         KillAtFailpoint,
         KillAtRandom,
         KillClickHouse,
+        KillSource,
         CutConnections,
         LoseReplies,
         Stall,
@@ -47,6 +49,8 @@ const MISHAPS: [Mishap; 10] = {
 struct Campaign<S> {
     trial: Trial<S>,
     mode: &'static str,
+    /// The short run shares its sources' servers with other tests.
+    may_kill_source: bool,
     random: Rng,
     next_id: u64,
     revision: i64,
@@ -60,8 +64,9 @@ fn nothing_is_lost_or_doubled<S: Subject>(_: PhantomData<S>) {
     for mode in modes {
         let mut site = Site::on(server.clone());
         site.is_native = random.bool();
-        let trial = trial_at::<S>(site.proxied());
-        let mut campaign = Campaign { trial, mode, random: random.fork(), next_id: 200, revision: 0 };
+        let trial = trial_at(site.proxied(), if wanted.is_some() { S::create_apart } else { S::create });
+        let may_kill_source = wanted.is_some() && trial.source.server().is_some();
+        let mut campaign = Campaign { trial, mode, may_kill_source, random: random.fork(), next_id: 200, revision: 0 };
         let mut faults = 0;
         while faults < wanted.unwrap_or(3) {
             // The recovery from one fault may meet the next.
@@ -69,11 +74,13 @@ fn nothing_is_lost_or_doubled<S: Subject>(_: PhantomData<S>) {
                 campaign.change_source();
                 let mishap = MISHAPS[campaign.random.usize(..MISHAPS.len())];
                 println!("== {mode}: {mishap:?}");
-                faults += u32::from(campaign.suffer(mishap));
+                if campaign.suffer(mishap) {
+                    println!("met: {mishap:?}");
+                    faults += 1;
+                }
             }
             campaign.finish_and_judge();
         }
-        println!("campaign: {faults} faults in {mode} mode");
     }
 }
 
@@ -104,20 +111,19 @@ impl<S: Subject> Campaign<S> {
     /// Whether the run met the fault. One that ends first does not count.
     fn suffer(&mut self, mishap: Mishap) -> bool {
         let site = &self.trial.site;
-        let common =
-            [Failpoint::BeforeInsert, Failpoint::AfterInsert, Failpoint::BeforeCheckpoint, Failpoint::AfterCheckpoint];
         let met = match mishap {
             Mishap::KillAtFailpoint => {
                 let failpoint = Failpoint::ALL[self.random.usize(..Failpoint::ALL.len())];
                 self.call().killed_at(failpoint, 1).run().was_killed()
             }
-            Mishap::KillAtRandom => self.at_a_random_request(|running| running.signal(libc::SIGKILL)),
-            Mishap::KillClickHouse => {
-                let server = site.server.clone();
-                self.at_a_random_request(|_| {
-                    server.kill();
-                    server.revive();
-                })
+            Mishap::KillAtRandom => self.at_a_random_request(|_, running| running.signal(libc::SIGKILL)),
+            Mishap::KillClickHouse => self.at_a_random_request(|trial, _| {
+                trial.site.server.kill();
+                trial.site.server.revive();
+            }),
+            Mishap::KillSource => {
+                self.may_kill_source
+                    && self.at_a_random_request(|trial, _| trial.source.server().unwrap().restart(false).unwrap())
             }
             Mishap::CutConnections | Mishap::LoseReplies => {
                 let fault = if matches!(mishap, Mishap::LoseReplies) { Fault::LoseReply } else { Fault::Refuse };
@@ -133,10 +139,7 @@ impl<S: Subject> Campaign<S> {
                 running.signal(libc::SIGSTOP);
                 // A source that allows one reader turns the second away.
                 let mut second = self.elsewhere().start();
-                let started = Instant::now();
-                wait_until("the second writer has had its chance", || {
-                    second.has_ended() || started.elapsed().as_secs() > 4
-                });
+                second.ends_within(Duration::from_secs(5));
                 let met = held.map(|held| held.let_through()).is_some();
                 running.end_with(libc::SIGCONT);
                 second.wait();
@@ -144,7 +147,9 @@ impl<S: Subject> Campaign<S> {
             }
             Mishap::FullDisk => self.call().file_size_limit(self.random.u64(8..600)).run().status.code() == Some(1),
             Mishap::LoseOutbox | Mishap::DamageOutbox => {
-                let was_killed = self.call().killed_at(common[self.random.usize(..4)], 1).run().was_killed();
+                let picks = [Request::inserts_block, Request::saves_position][self.random.usize(..2)];
+                let moment = [Moment::Before, Moment::After][self.random.usize(..2)](1, picks);
+                let was_killed = site.proxy().kill_at(moment, self.call()).was_killed();
                 let folders = fs::read_dir(site.path("data/outbox")).unwrap().map(|folder| folder.unwrap().path());
                 for file in folders.flat_map(|folder| fs::read_dir(folder).unwrap()).map(|file| file.unwrap().path()) {
                     let mut bytes = fs::read(&file).unwrap();
@@ -168,13 +173,13 @@ impl<S: Subject> Campaign<S> {
     }
 
     /// Strikes somewhere in the work that one of the run's requests starts.
-    fn at_a_random_request(&mut self, strike: impl FnOnce(&mut Running)) -> bool {
+    fn at_a_random_request(&mut self, strike: impl FnOnce(&Trial<S>, &mut Running)) -> bool {
         let trap = self.trial.site.proxy().hold(self.random.usize(1..16), |_| true);
         let mut running = self.call().start();
         let Some(held) = trap.wait_while(|| !running.has_ended()) else { return false };
         held.let_through();
         std::thread::sleep(Duration::from_micros(self.random.u64(..20_000)));
-        strike(&mut running);
+        strike(&self.trial, &mut running);
         running.wait();
         true
     }

@@ -1,5 +1,6 @@
 //! An index of two shards, whose documents have their `id` as `_id` too.
 
+use chferry_services::Restart;
 use serde_json::json;
 
 use super::{Item, Subject};
@@ -15,6 +16,10 @@ impl Subject for Index {
         let cluster = Cluster::borrow();
         cluster.create("items", 2, json!({"id": "long", "name": "keyword", "amount": "long"}));
         Self(cluster)
+    }
+
+    fn server(&self) -> Option<&dyn Restart> {
+        Some(self.0.server())
     }
 
     fn arguments(&self) -> String {

@@ -11,13 +11,14 @@ mod postgres;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use chferry_pipeline::failpoint::Failpoint;
+use chferry_services::Restart;
 use serde_json::{Value, json};
 
-use crate::support::{Call, Site, for_each};
+use crate::support::http::Request;
+use crate::support::{Call, Moment, Site, for_each};
 
 /// A source with one stream, `items`, whose key is `id`.
-trait Subject {
+trait Subject: Sized {
     /// Whether a sync that reads only what is new learns of deleted rows.
     const TELLS_OF_DELETES: bool;
     /// Whether a read of everything gives a place to go on from. In a log, that would hold something at the source.
@@ -25,6 +26,13 @@ trait Subject {
 
     /// The stream starts empty.
     fn create(site: &Site) -> Self;
+    /// As `create`, with a [`Self::server`] that no other test is using.
+    fn create_apart(site: &Site) -> Self {
+        Self::create(site)
+    }
+    fn server(&self) -> Option<&dyn Restart> {
+        None
+    }
     /// What follows `chferry sync`: the source, and whatever it needs to know its key.
     fn arguments(&self) -> String;
     /// As `arguments`, for `discover` and `drop`.
@@ -65,11 +73,11 @@ struct Trial<S> {
 }
 
 fn trial<S: Subject>() -> Trial<S> {
-    trial_at(Site::new())
+    trial_at(Site::new(), S::create)
 }
 
-fn trial_at<S: Subject>(site: Site) -> Trial<S> {
-    let mut trial = Trial { source: S::create(&site), items: BTreeMap::new(), site };
+fn trial_at<S: Subject>(site: Site, create: fn(&Site) -> S) -> Trial<S> {
+    let mut trial = Trial { source: create(&site), items: BTreeMap::new(), site };
     trial.insert(0..200);
     trial
 }
@@ -221,9 +229,14 @@ fn following_lands_changes_until_a_signal<S: Subject>(mut trial: Trial<S>) {
 }
 
 fn a_killed_append_goes_on_and_repeats_nothing(mut trial: Trial<impl Subject>) {
-    let places = [Failpoint::BeforeSwap, Failpoint::CommitOnDisk, Failpoint::AfterInsert, Failpoint::AfterCheckpoint];
-    for failpoint in places {
-        trial.call("--mode append").killed_at(failpoint, 1).run().killed();
+    trial.site = trial.site.proxied();
+    for moment in [
+        Moment::Before(1, Request::swaps),
+        Moment::Before(1, Request::inserts_rows),
+        Moment::After(1, Request::inserts_rows),
+        Moment::After(1, Request::saves_position),
+    ] {
+        trial.site.proxy().kill_at(moment, trial.call("--mode append")).killed();
         let end = trial.items.len() as u64;
         trial.insert(end..end + 10);
         trial.sync("--mode append");

@@ -1,9 +1,11 @@
 //! A collection that is read by its change stream, or by a cursor.
 
+use chferry_services::Restart;
 use chferry_services::mongodb::bson::{Document, doc};
 
 use super::{Item, Subject};
 use crate::databases::Source;
+use crate::databases::torment::Private;
 use crate::mongodb::Database;
 use crate::support::Site;
 
@@ -26,6 +28,14 @@ impl<const BY_LOG: bool> Subject for Collection<BY_LOG> {
 
     fn create(site: &Site) -> Self {
         Self(Database::new(site), 0)
+    }
+
+    fn create_apart(site: &Site) -> Self {
+        Self(Database::apart(site), 0)
+    }
+
+    fn server(&self) -> Option<&dyn Restart> {
+        Some(self.0.server())
     }
 
     fn arguments(&self) -> String {

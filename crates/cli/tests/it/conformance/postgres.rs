@@ -1,19 +1,35 @@
 //! A table that is read from the log, or by a cursor.
 
+use chferry_services::Restart;
+
 use super::{Item, Subject};
+use crate::databases::torment::Private;
 use crate::postgres::Database;
 use crate::support::Site;
 
 pub struct Table<const BY_LOG: bool>(Database);
+
+impl<const BY_LOG: bool> Table<BY_LOG> {
+    fn within(database: Database) -> Self {
+        database.sql("CREATE TABLE items (id int8 PRIMARY KEY, name text, amount int8 NOT NULL, revision serial)");
+        Self(database)
+    }
+}
 
 impl<const BY_LOG: bool> Subject for Table<BY_LOG> {
     const TELLS_OF_DELETES: bool = BY_LOG;
     const FULL_READ_HAS_A_PLACE: bool = !BY_LOG;
 
     fn create(site: &Site) -> Self {
-        let database = Database::new(site);
-        database.sql("CREATE TABLE items (id int8 PRIMARY KEY, name text, amount int8 NOT NULL, revision serial)");
-        Self(database)
+        Self::within(Database::new(site))
+    }
+
+    fn create_apart(site: &Site) -> Self {
+        Self::within(Database::apart(site))
+    }
+
+    fn server(&self) -> Option<&dyn Restart> {
+        Some(self.0.server())
     }
 
     fn arguments(&self) -> String {

@@ -4,23 +4,29 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
-use chferry_pipeline::failpoint::Failpoint;
+use chferry_services::Restart;
 use fastrand::Rng;
 
 use super::{Pair, Source};
-use crate::support::{Running, Site, seeded, wait_until};
+use crate::support::http::Request;
+use crate::support::{Moment, Running, Site, seeded, wait_until};
 
 /// Few keys, so that changes meet.
 const HOT_KEYS: u32 = 40;
 pub const ROWS: u32 = 12_000;
 
+/// A database on a server that no other test uses.
+pub trait Private {
+    fn apart(site: &Site) -> Self;
+    fn server(&self) -> &dyn Restart;
+}
+
 /// A database with the tables `kept` and `emptied` (id, n, body), and `ledger` (id).
-pub trait Tormented: Source + Sync {
+pub trait Tormented: Source + Private + Sync {
     /// Runs them one after the other, each with a row in `ledger`. Only a conflict or a restart may make one fail.
     fn write(&self, transactions: &[Transaction]);
     /// Gives rows a `tier` of 7. False if that must be tried again.
     fn add_tier(&self, table: &str) -> bool;
-    fn restart(&self, is_orderly: bool);
 }
 
 pub struct Transaction {
@@ -104,11 +110,12 @@ pub fn torment(pair: &Pair<impl Tormented>, options: &str, table: &str, random: 
         pair.call_sync(&format!("{options} --follow --memory 16MB --flush-every 100ms {more}")).short_lease()
     };
     let call = || call_with("");
-    for failpoint in [Failpoint::AfterCheckpoint, Failpoint::AfterInsert, Failpoint::BeforeSwap] {
-        call()
-            .killed_at(failpoint, if failpoint == Failpoint::BeforeSwap { 1 } else { random.u32(2..4) })
-            .run()
-            .killed();
+    for moment in [
+        Moment::After(random.usize(2..4), Request::saves_position),
+        Moment::After(random.usize(2..4), Request::inserts_rows),
+        Moment::Before(1, Request::swaps),
+    ] {
+        pair.proxy().kill_at(moment, call()).killed();
     }
     let mut running = call().start();
     let mut blows = [Blow::Kill, Blow::Kill, Blow::Kill, Blow::LoseOutbox, Blow::LoseOutbox].to_vec();
@@ -139,12 +146,13 @@ pub fn torment(pair: &Pair<impl Tormented>, options: &str, table: &str, random: 
             }
             Blow::Resync => {
                 running.end_with(libc::SIGKILL);
-                call_with(&format!("--resync={table}")).killed_at(Failpoint::AfterCheckpoint, random.u32(1..6)).run();
+                let moment = Moment::After(random.usize(1..6), Request::saves_position);
+                pair.proxy().kill_at(moment, call_with(&format!("--resync={table}")));
                 running = call().start();
             }
             Blow::AddColumn => wait_until("the column is added", || pair.source.add_tier(table)),
-            Blow::CrashSource => pair.source.restart(false),
-            Blow::RestartSource => pair.source.restart(true),
+            Blow::CrashSource => pair.source.server().restart(false).unwrap(),
+            Blow::RestartSource => pair.source.server().restart(true).unwrap(),
             Blow::KillClickHouse => {
                 pair.server.kill();
                 pair.server.revive();

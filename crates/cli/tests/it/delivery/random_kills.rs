@@ -26,9 +26,7 @@ pub fn check_random_kills(drill: &mut Drill, wanted: usize) {
                 let before = last_success(drill);
                 let (started, mut running) = (Instant::now(), drill.call().start());
                 let moment = if kills < wanted { span.mul_f64(random.f64()) } else { DEADLINE };
-                while started.elapsed() < moment && !running.has_ended() {
-                    thread::sleep(Duration::from_millis(1));
-                }
+                running.ends_within(moment);
                 let ended = running.end_with(libc::SIGKILL);
                 if !ended.was_killed() {
                     span = started.elapsed();

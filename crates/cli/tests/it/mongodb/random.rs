@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use chferry_services::Restart;
 use chferry_services::mongodb::bson::{Bson, Document, doc, oid::ObjectId};
 use chferry_services::mongodb::error::{ErrorKind, Result};
 use chferry_services::mongodb::sync::ClientSession;
 
 use super::{Database, Pair, private};
 use crate::databases::in_both_modes;
-use crate::databases::torment::{self, Body, ROWS, Tormented, Transaction, Write};
+use crate::databases::torment::{self, Body, Private, ROWS, Tormented, Transaction, Write};
 use crate::support::{Server, Site};
 
 impl Tormented for Database {
@@ -28,14 +29,15 @@ impl Tormented for Database {
     fn add_tier(&self, table: &str) -> bool {
         self.collection(table).update_many(doc! {"id": {"$lt": 1000}}, doc! {"$set": {"tier": 7}}).run().is_ok()
     }
+}
 
-    fn restart(&self, is_orderly: bool) {
-        if is_orderly {
-            self.server.shut_down()
-        } else {
-            self.server.process.crash()
-        }
-        self.server.revive().unwrap();
+impl Private for Database {
+    fn apart(site: &Site) -> Self {
+        Self { server: private("--oplogSize=1000"), name: site.database.clone() }
+    }
+
+    fn server(&self) -> &dyn Restart {
+        &*self.server
     }
 }
 
@@ -92,7 +94,7 @@ fn text(body: Body) -> Bson {
 
 /// One mode looks documents up after an update, and the other has the server keep them.
 fn random_changes_end_equal(mode: &str) {
-    let pair = Pair::apart(private("--oplogSize=1000"), Site::on(Server::private()));
+    let pair = Pair::apart(private("--oplogSize=1000"), Site::on(Server::private()).proxied());
     let document = |id: u32| doc! {"_id": id, "id": id, "n": 0, "body": text(if id.is_multiple_of(5) { Body::Long(id) } else { Body::Short })};
     pair.source.run(doc! {"create": "kept", "changeStreamPreAndPostImages": {"enabled": mode.ends_with("history")}});
     pair.source.insert("kept", (0..ROWS).map(document));

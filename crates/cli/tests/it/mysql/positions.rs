@@ -1,5 +1,7 @@
 //! A log that is purged, reset, or on another server.
 
+use chferry_services::Restart;
+
 use super::Pair;
 use crate::databases::Source;
 use crate::support::{Relay, Site};

@@ -1,8 +1,10 @@
 //! Random writes under random kills.
 
-use super::{Database, Pair, numbers};
+use chferry_services::Restart;
+
+use super::{Database, Pair, numbers, private};
 use crate::databases::in_both_modes;
-use crate::databases::torment::{self, Body, ROWS, Tormented, Transaction, Write};
+use crate::databases::torment::{self, Body, Private, ROWS, Tormented, Transaction, Write};
 use crate::support::{Server, Site};
 
 impl Tormented for Database {
@@ -22,14 +24,15 @@ impl Tormented for Database {
     fn add_tier(&self, table: &str) -> bool {
         self.try_rows(&format!("ALTER TABLE {table} ADD tier int NOT NULL DEFAULT 7 AFTER id")).is_ok()
     }
+}
 
-    fn restart(&self, is_orderly: bool) {
-        if is_orderly {
-            self.server.shut_down().unwrap()
-        } else {
-            self.server.process.crash()
-        }
-        self.server.revive().unwrap();
+impl Private for Database {
+    fn apart(site: &Site) -> Self {
+        Self::on(private(""), site)
+    }
+
+    fn server(&self) -> &dyn Restart {
+        &*self.server
     }
 }
 
@@ -60,7 +63,7 @@ fn random_changes_end_equal(mode: &str) {
         true => "--gtid-mode=ON --enforce-gtid-consistency=ON --binlog-transaction-compression=ON",
         false => "--gtid-mode=OFF --max-binlog-size=64K",
     };
-    torment::random_changes_end_equal(&Pair::apart(settings, Site::on(Server::private()), &script), mode);
+    torment::random_changes_end_equal(&Pair::apart(settings, Site::on(Server::private()).proxied(), &script), mode);
 }
 
 in_both_modes!([random_changes_end_equal]);

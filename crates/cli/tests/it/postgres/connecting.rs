@@ -1,5 +1,7 @@
 //! TLS, logins and the secrecy of passwords.
 
+use chferry_services::Restart;
+
 use std::os::unix::fs::PermissionsExt;
 
 use chferry_services::answer_of;
@@ -45,7 +47,7 @@ fn with_tls() -> Pair {
     pair.source.sql(&["encrypted", "plain", "clear", "certified"].map(role).concat());
     pair.source.sql(&format!("SET password_encryption = md5; {}", role("hashed")));
     pair.source.sql("ALTER SYSTEM SET ssl = on; ALTER SYSTEM SET ssl_ca_file = 'root.crt'");
-    server.shut_down().and_then(|()| server.revive()).unwrap();
+    server.restart(true).unwrap();
     pair
 }
 

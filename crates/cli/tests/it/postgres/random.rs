@@ -1,12 +1,12 @@
 //! Random writes and pgbench, under random kills.
 
-use chferry_services::answer_of;
+use chferry_services::{Restart, answer_of};
 use fastrand::Rng;
 
 use super::Database;
 use super::pair::{Pair, in_both_modes, long_text, private};
 use crate::databases::torment::{
-    self, Body, ROWS, Tormented, Transaction, Write, beside_writers, check_no_change_twice, torment,
+    self, Body, Private, ROWS, Tormented, Transaction, Write, beside_writers, check_no_change_twice, torment,
 };
 use crate::support::{Server, Site, seeded};
 
@@ -26,14 +26,15 @@ impl Tormented for Database {
     fn add_tier(&self, table: &str) -> bool {
         self.try_rows(&format!("ALTER TABLE {table} ADD tier int NOT NULL DEFAULT 7")).is_ok()
     }
+}
 
-    fn restart(&self, is_orderly: bool) {
-        if is_orderly {
-            self.server.shut_down().unwrap()
-        } else {
-            self.server.process.crash()
-        }
-        self.server.revive().unwrap();
+impl Private for Database {
+    fn apart(site: &Site) -> Self {
+        Self::on(private(""), site)
+    }
+
+    fn server(&self) -> &dyn Restart {
+        &*self.server
     }
 }
 
@@ -63,13 +64,13 @@ fn random_changes_end_equal(mode: &str) {
          INSERT INTO emptied SELECT * FROM kept WHERE id % 10 = 0",
         long_text("id", 3000)
     );
-    let pair = Pair::on(private("deadlock_timeout = 20ms"), Site::on(Server::private()), &script);
+    let pair = Pair::on(private("deadlock_timeout = 20ms"), Site::on(Server::private()).proxied(), &script);
     torment::random_changes_end_equal(&pair, mode);
     pair.source.check_holds(1, 1);
 }
 
 fn pgbench_ends_equal(mode: &str) {
-    let pair = Pair::on(private(""), Site::on(Server::private()), "");
+    let pair = Pair::on(private(""), Site::on(Server::private()).proxied(), "");
     let pgbench =
         |options: &str| answer_of(pair.source.server.client("pgbench", &pair.source.name).args(options.split(' ')), "");
     pgbench("--initialize --quiet").unwrap();

@@ -1,5 +1,7 @@
 //! What cannot be synced stops with its cause, and the statement that it prints cures it.
 
+use chferry_services::Restart;
+
 use super::pair::{Pair, private};
 use crate::support::{Ended, Site};
 
@@ -55,7 +57,7 @@ fn the_wrong_wal_level_is_named_with_its_setting() {
     pair.sync("--follow", 1).says("rds.logical_replication").never_says("ALTER SYSTEM");
 
     apply_cure(&pair, &refused, "run in Postgres: ", 1);
-    pair.source.server.shut_down().and_then(|()| pair.source.server.revive()).unwrap();
+    pair.source.server.restart(true).unwrap();
     pair.sync("--mode dedup", 0);
     pair.check_equal("t", "id, note");
 }

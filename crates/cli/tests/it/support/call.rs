@@ -7,6 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
 use std::{env, fmt};
 
 use chferry_pipeline::failpoint::Failpoint;
@@ -126,6 +127,14 @@ impl Running {
 
     pub fn has_ended(&mut self) -> bool {
         self.child.try_wait().unwrap().is_some()
+    }
+
+    pub fn ends_within(&mut self, time: Duration) -> bool {
+        let started = Instant::now();
+        while started.elapsed() < time && !self.has_ended() {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        self.has_ended()
     }
 
     pub fn signal(&mut self, number: libc::c_int) {

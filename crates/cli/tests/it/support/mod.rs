@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 pub use call::{Call, Ended, Running, binary, signal};
 pub use connector::{Connector, StreamSpec};
 pub use feed::{Feed, Via};
-pub use proxy::{Fault, Proxy};
+pub use proxy::{Fault, Moment, Proxy};
 pub use relay::Relay;
 pub use serve::{ADMIN_TOKEN, Answer, Api, Serve};
 pub use server::{ODD_PASSWORD, Server};

@@ -3,8 +3,8 @@
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex};
 
-use super::DEADLINE;
 use super::http::{Listener, Reply, Request};
+use super::{Call, DEADLINE, Ended};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -14,6 +14,15 @@ pub enum Fault {
     LoseReply,
     /// The server hears nothing. The answer is an empty 200 with this error code in a header.
     ExceptionHeader(u32),
+}
+
+/// The nth request of a kind, counting from one. Unlike a failpoint, it needs nothing of the binary.
+#[derive(Clone, Copy)]
+pub enum Moment {
+    /// The server never hears of it.
+    Before(usize, fn(&Request) -> bool),
+    /// The server carries it out, and nobody hears the reply.
+    After(usize, fn(&Request) -> bool),
 }
 
 pub struct Proxy {
@@ -95,6 +104,21 @@ impl Proxy {
         Trap(receiver)
     }
 
+    /// Runs the call, and kills it at the moment unless it ends first.
+    #[track_caller]
+    pub fn kill_at(&self, moment: Moment, call: Call) -> Ended {
+        let (Moment::Before(nth, picks) | Moment::After(nth, picks)) = moment;
+        let (trap, mut running) = (self.hold(nth, picks), call.start());
+        let held = trap.wait_while(|| !running.has_ended());
+        let ended = running.end_with(libc::SIGKILL);
+        if let (Some(held), Moment::After(..)) = (held, moment) {
+            held.let_through();
+        }
+        self.spoil(|_| None);
+        self.wait_until_idle();
+        ended
+    }
+
     pub fn wait_until_idle(&self) {
         self.listener.wait_until_idle();
     }
@@ -132,6 +156,10 @@ impl Held {
 impl Request {
     pub fn writes_state(&self) -> bool {
         self.sql().starts_with("INSERT") && self.sql().contains("_chferry_state")
+    }
+
+    pub fn saves_position(&self) -> bool {
+        self.writes_state() && self.body.windows(7).any(|kind| kind == b"\x06stream")
     }
 
     pub fn inserts_block(&self) -> bool {
