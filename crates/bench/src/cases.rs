@@ -3,7 +3,8 @@
 use clap::ValueEnum;
 
 use crate::data::{Format, Input};
-use crate::server::{BY_TIME, LATEST_BY_ID};
+use crate::server::{BY_ID_AND_TIME, BY_TIME, LATEST_BY_ID, LATEST_BY_UUID, UNSORTED};
+use crate::shapes::Shape;
 
 pub const SMALL_ROWS: u64 = 1000;
 
@@ -29,6 +30,38 @@ pub enum Case {
     Dedup,
     /// JSON Lines over the native protocol, beside the same over HTTP
     Native,
+    /// JSON Lines in dedup mode, into a table that already exists
+    DedupLive,
+    /// JSON Lines in dedup mode, by a key that is in no order
+    DedupUnordered,
+    /// JSON Lines in history mode, beside JSONEachRow into a table that is sorted alike
+    History,
+    /// JSON Lines into the airbyte layout, beside JSONEachRow on the bare rows
+    LayoutAirbyte,
+    /// The same for the propel layout
+    LayoutPropel,
+    /// JSON Lines through a pipe
+    Stdin,
+    /// JSON Lines in one gzip file, which ClickHouse unpacks for the peer
+    Gzip,
+    /// JSON Lines in files of 160 rows, which `cat` joins for the peer
+    SmallFiles,
+    /// Eight times the rows, of 3 columns
+    Narrow,
+    /// The same as CSV
+    NarrowCsv,
+    /// A twenty-fifth of the rows, of 1,000 columns
+    Wide,
+    /// The same as CSV
+    WideCsv,
+    /// An eighth of the rows, each with 10 of 1,000 fields
+    Sparse,
+    /// 30 fields, in another order in each record
+    Jumbled,
+    /// Half the rows, each with an object 40 levels deep
+    Deep,
+    /// A row with a value of 1 MB for every 1,600
+    Huge,
     /// 1,000 rows
     Small,
     /// An Airbyte connector with 500 interleaved streams, for memory
@@ -60,11 +93,14 @@ pub enum Tool {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
-    Default,
-    Append,
-    Dedup,
+    /// With these options, into no table.
+    First(&'static str),
+    /// With these options, into a table that already has rows.
+    Live(&'static str),
     /// The default mode, over the native protocol.
     Native,
+    /// The default mode, from standard input.
+    Piped,
 }
 
 impl Case {
@@ -72,9 +108,16 @@ impl Case {
     pub fn contenders(self, rows: u64) -> (Contender, Option<Contender>) {
         use Format::{Airbyte, Csv, JsonLines, Native, ShuffledJsonLines};
         let load = |tool, format, rows| Contender { tool, input: Input { format, rows } };
-        let (chferry, curl) = (Tool::Chferry(Mode::Default), Tool::Curl { engine: BY_TIME });
+        let (chferry, curl) = (Tool::Chferry(Mode::First("")), Tool::Curl { engine: BY_TIME });
         let same_file = |format, rows| (load(chferry, format, rows), Some(load(curl, format, rows)));
         let json_each_row = Some(load(curl, JsonLines, rows));
+        let events = |mode, engine| {
+            (load(Tool::Chferry(mode), JsonLines, rows), Some(load(Tool::Curl { engine }, JsonLines, rows)))
+        };
+        let shaped = |shape: Shape, is_csv| {
+            let load = |tool| load(tool, Format::Shaped { shape, is_csv }, shape.rows_for(rows));
+            (load(chferry), Some(load(Tool::Curl { engine: UNSORTED })))
+        };
         match self {
             Self::Jsonl => same_file(JsonLines, rows),
             Self::Csv => same_file(Csv, rows),
@@ -85,11 +128,24 @@ impl Case {
             Self::DestinationOverwrite => {
                 (load(Tool::Destination("overwrite"), Airbyte { streams: 1 }, rows), json_each_row)
             }
-            Self::Append => (load(Tool::Chferry(Mode::Append), JsonLines, rows), json_each_row),
-            Self::Dedup => (
-                load(Tool::Chferry(Mode::Dedup), JsonLines, rows),
-                Some(load(Tool::Curl { engine: LATEST_BY_ID }, JsonLines, rows)),
-            ),
+            Self::Append => events(Mode::Live("--mode append"), BY_TIME),
+            Self::Dedup => events(Mode::First("--mode dedup --key id"), LATEST_BY_ID),
+            Self::DedupLive => events(Mode::Live("--mode dedup --key id"), LATEST_BY_ID),
+            Self::DedupUnordered => events(Mode::First("--mode dedup --key event_id"), LATEST_BY_UUID),
+            Self::History => events(Mode::First("--mode history --key id"), BY_ID_AND_TIME),
+            Self::LayoutAirbyte => events(Mode::First("--layout airbyte"), BY_TIME),
+            Self::LayoutPropel => events(Mode::First("--layout propel"), BY_TIME),
+            Self::Stdin => events(Mode::Piped, BY_TIME),
+            Self::Gzip => same_file(Format::Gzip, rows),
+            Self::SmallFiles => same_file(Format::SmallFiles, rows),
+            Self::Narrow => shaped(Shape::Narrow, false),
+            Self::NarrowCsv => shaped(Shape::Narrow, true),
+            Self::Wide => shaped(Shape::Wide, false),
+            Self::WideCsv => shaped(Shape::Wide, true),
+            Self::Sparse => shaped(Shape::Sparse, false),
+            Self::Jumbled => shaped(Shape::Jumbled, false),
+            Self::Deep => shaped(Shape::Deep, false),
+            Self::Huge => shaped(Shape::Huge, false),
             Self::Native => (load(Tool::Chferry(Mode::Native), JsonLines, rows), Some(load(chferry, JsonLines, rows))),
             Self::Small => same_file(JsonLines, SMALL_ROWS),
             Self::Streams => (load(chferry, Airbyte { streams: 500 }, rows), None),
@@ -115,11 +171,9 @@ impl Contender {
 
     pub fn clickhouse_format(&self) -> &'static str {
         match self.input.format {
-            Format::Csv => "CSVWithNames",
+            Format::Csv | Format::Shaped { is_csv: true, .. } => "CSVWithNames",
             Format::Native => "Native",
-            Format::JsonLines | Format::ShuffledJsonLines | Format::Airbyte { .. } | Format::AirbyteWithStates => {
-                "JSONEachRow"
-            }
+            _ => "JSONEachRow",
         }
     }
 }

@@ -1,17 +1,21 @@
 //! The input files: written when first needed, then reused.
 
-use std::io::{BufWriter, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use fs_err::File;
 
 use crate::events::{COLUMNS, Events, Order};
 use crate::server::{BY_TIME, Server, TABLE};
+use crate::shapes::Shape;
 use crate::{SCRATCH, airbyte};
 
 /// Raise this when the files' contents change, so that old ones are not reused.
 const VERSION: u32 = 1;
+const ROWS_OF_A_SMALL_FILE: usize = 160;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Format {
@@ -19,6 +23,13 @@ pub enum Format {
     ShuffledJsonLines,
     Csv,
     Native,
+    Gzip,
+    /// A folder of JSON Lines.
+    SmallFiles,
+    Shaped {
+        shape: Shape,
+        is_csv: bool,
+    },
     /// Airbyte messages, with a connector that prints them. Its streams take turns.
     Airbyte {
         streams: u64,
@@ -42,6 +53,9 @@ impl Input {
             Format::ShuffledJsonLines => "shuffled.jsonl".to_owned(),
             Format::Csv => "events.csv".to_owned(),
             Format::Native => "events.native".to_owned(),
+            Format::Gzip => "events.jsonl.gz".to_owned(),
+            Format::SmallFiles => "events".to_owned(),
+            Format::Shaped { shape, is_csv } => format!("{shape:?}.{}", if is_csv { "csv" } else { "jsonl" }),
             Format::Airbyte { streams } => format!("airbyte-{streams}/{}", airbyte::MESSAGES),
             Format::AirbyteWithStates => "airbyte-states.jsonl".to_owned(),
         });
@@ -50,19 +64,24 @@ impl Input {
         }
         eprintln!("writing {}", path.display());
         fs_err::create_dir_all(path.parent().unwrap_or(&dir))?;
-        let partial = tempfile::NamedTempFile::new_in(root.join(SCRATCH))?.into_temp_path();
-        if self.format == Format::Native {
-            let json = Input { format: Format::JsonLines, ..self }.prepare(root, server)?;
-            write_native(&json, &partial, server)?;
-        } else {
-            self.write_text(&partial)?;
+        let draft = tempfile::tempdir_in(root.join(SCRATCH))?;
+        let (partial, json) =
+            (draft.path().join("data"), || Input { format: Format::JsonLines, ..self }.prepare(root, server));
+        match self.format {
+            Format::Native => write_native(&json()?, &partial, server)?,
+            Format::Gzip => {
+                let mut packed = GzEncoder::new(File::create(&partial)?, Compression::default());
+                io::copy(&mut File::open(json()?)?, &mut packed).and_then(|_| packed.try_finish())?;
+            }
+            Format::SmallFiles => split(&json()?, &partial)?,
+            _ => self.write_text(&partial)?,
         }
         if let Format::Airbyte { streams } = self.format {
             airbyte::write_connector(&path, streams)?;
         }
         // Or the kernel would write it out during a measurement.
-        File::open(&partial)?.sync_all()?;
-        partial.persist(&path)?;
+        crate::measure::output_of(std::process::Command::new("sync").arg("--file-system").arg(&partial))?;
+        fs_err::rename(partial, &path)?;
         Ok(path)
     }
 
@@ -70,6 +89,9 @@ impl Input {
         let mut file = BufWriter::with_capacity(1 << 20, File::create(path)?);
         let order = if self.format == Format::ShuffledJsonLines { Order::Shuffled } else { Order::ByTime };
         match self.format {
+            Format::Shaped { shape, is_csv } => {
+                return Ok(shape.write(self.rows, is_csv, &mut file).and_then(|()| file.flush())?);
+            }
             Format::Csv => writeln!(file, "{}", COLUMNS.map(|column| column.name).join(","))?,
             Format::Airbyte { streams } => airbyte::write_statuses(&mut file, streams, "STARTED")?,
             _ => {}
@@ -97,6 +119,19 @@ impl Input {
         }
         Ok(file.flush()?)
     }
+}
+
+fn split(json: &Path, folder: &Path) -> Result<()> {
+    fs_err::create_dir(folder)?;
+    let mut lines = BufReader::new(File::open(json)?).lines().map(|line| line.map(|line| line + "\n"));
+    for number in 0.. {
+        let text: String = lines.by_ref().take(ROWS_OF_A_SMALL_FILE).collect::<io::Result<_>>()?;
+        if text.is_empty() {
+            break;
+        }
+        fs_err::write(folder.join(format!("{number:06}.jsonl")), text)?;
+    }
+    Ok(())
 }
 
 /// ClickHouse encodes it, in key order and in large blocks, so that the floor owes nothing to our own encoder.

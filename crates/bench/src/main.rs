@@ -23,6 +23,7 @@ mod report;
 mod run;
 mod served;
 mod server;
+mod shapes;
 mod verify;
 mod webhook;
 

@@ -1,7 +1,6 @@
 //! One measured load: a clean server, the command, a check of the rows.
 
 use std::ffi::OsString;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -41,7 +40,7 @@ impl Bench {
         let mut command = self.set_up(contender, &file, scratch.path())?;
         let rows_before = server.count_rows()?;
         // Nobody is to pay for a cold page cache.
-        io::copy(&mut fs_err::File::open(&file)?, &mut io::sink())?;
+        output_of(&mut piped(&file, Command::new("wc").arg("-c")))?;
 
         let sample = self.measure(&mut command, None)?;
         let (loaded, expected) = (server.count_rows()?.saturating_sub(rows_before), contender.input.rows);
@@ -82,28 +81,37 @@ impl Bench {
     fn set_up(&self, contender: &Contender, file: &Path, scratch: &Path) -> Result<Command> {
         match contender.tool {
             Tool::Curl { engine } => {
-                self.server.create_table(engine)?;
-                Ok(self.server.insert_command(file, contender.clickhouse_format()))
+                match contender.input.format {
+                    Format::Shaped { shape, .. } => self.server.create_table_of(&shape.columns(), engine)?,
+                    _ => self.server.create_table(engine)?,
+                }
+                let insert = |path| self.server.insert_command(path, contender.clickhouse_format());
+                Ok(if file.is_dir() { piped(file, &insert(Path::new("-"))) } else { insert(file) })
             }
             Tool::Destination(mode) => {
                 let chferry = self.chferry.as_ref().context("there is no chferry to run")?;
                 Ok(airbyte::destination(chferry, &self.server, mode, file, scratch)?)
             }
             Tool::Dlt => dlt::command(&self.root, &self.server, file, scratch),
+            Tool::Chferry(Mode::Piped) => {
+                Ok(piped(file, &self.sync_command(Path::new("-"), contender.input.format, Mode::Piped, scratch)?))
+            }
             Tool::Chferry(mode) => {
-                if mode == Mode::Append {
-                    self.make_live_table(scratch)?;
+                if let Mode::Live(_) = mode {
+                    self.make_live_table(mode, scratch)?;
                 }
                 self.sync_command(file, contender.input.format, mode, scratch)
             }
         }
     }
 
-    fn make_live_table(&self, scratch: &Path) -> Result<()> {
+    fn make_live_table(&self, mode: Mode, scratch: &Path) -> Result<()> {
         let first = Input { format: Format::JsonLines, rows: SMALL_ROWS };
         let copy = scratch.join("first.jsonl");
-        fs_err::copy(first.prepare(&self.root, &self.server)?, &copy)?;
-        output_of(&mut self.sync_command(&copy, first.format, Mode::Append, scratch)?)?;
+        // With other keys, so that every later row counts.
+        let rows = fs_err::read_to_string(first.prepare(&self.root, &self.server)?)?;
+        fs_err::write(&copy, rows.replace(r#"{"id":"#, r#"{"id":-"#))?;
+        output_of(&mut self.sync_command(&copy, first.format, mode, scratch)?)?;
         self.server.wait_until_idle()
     }
 
@@ -119,11 +127,18 @@ impl Bench {
         if mode == Mode::Native {
             command.env("CHFERRY_TO", self.server.native_url());
         }
-        command.args(match mode {
-            Mode::Default | Mode::Native => &[][..],
-            Mode::Append => &["--mode", "append"],
-            Mode::Dedup => &["--mode", "dedup", "--key", "id"],
-        });
+        if let Mode::First(options) | Mode::Live(options) = mode {
+            command.args(options.split_whitespace());
+        }
         Ok(command)
     }
+}
+
+/// The command, reading a file, or all files of a folder, through a pipe.
+fn piped(input: &Path, command: &Command) -> Command {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", r#"find "$0" -type f | sort | xargs -d '\n' cat | "$@""#]).arg(input);
+    shell.arg(command.get_program()).args(command.get_args());
+    shell.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    shell
 }

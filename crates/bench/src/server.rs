@@ -18,6 +18,9 @@ pub const TABLE: &str = "bench.events";
 
 /// The engines of the hand-made tables.
 pub const BY_TIME: &str = "MergeTree ORDER BY occurred_at";
+pub const BY_ID_AND_TIME: &str = "MergeTree ORDER BY (id, occurred_at)";
+pub const UNSORTED: &str = "MergeTree ORDER BY tuple()";
+pub const LATEST_BY_UUID: &str = "ReplacingMergeTree ORDER BY event_id";
 pub const LATEST_BY_ID: &str = "ReplacingMergeTree ORDER BY id";
 
 /// What ClickHouse needs to read ISO timestamps, objects as text, and JSON arrays in CSV.
@@ -78,11 +81,18 @@ impl Server {
     pub fn insert_command(&self, path: &Path, format: &str) -> Command {
         let mut curl = self.curl(&format!("query=INSERT+INTO+{TABLE}+FORMAT+{format}&{READ_SETTINGS}"));
         curl.args(["--request", "POST", "--header", "Expect:", "--globoff", "--upload-file"]).arg(path);
+        if path.extension().is_some_and(|extension| extension == "gz") {
+            curl.args(["--header", "Content-Encoding: gzip"]);
+        }
         curl
     }
 
     pub fn create_table(&self, engine: &str) -> Result<()> {
-        let columns = COLUMNS.map(|column| format!("{} {}", column.name, column.clickhouse)).join(", ");
+        self.create_table_of(&COLUMNS.map(|column| (column.name.into(), column.clickhouse.into())), engine)
+    }
+
+    pub fn create_table_of(&self, columns: &[(String, String)], engine: &str) -> Result<()> {
+        let columns = Vec::from_iter(columns.iter().map(|(name, kind)| format!("{name} {kind}"))).join(", ");
         self.query(&format!("CREATE TABLE {TABLE} ({columns}) ENGINE = {engine}")).map(drop)
     }
 
