@@ -83,10 +83,11 @@ impl Rows {
         self.row.deleted = change.operation == Operation::Delete;
     }
 
-    /// Leaves a cell for the pipeline to fill; see [`Unchanged`](crate::Unchanged). A key's cells cannot be left.
+    /// Leaves a cell for the pipeline to fill; see [`Unchanged`](crate::Unchanged). A key's cells cannot be left,
+    /// and a field that is not in the schema has no earlier value.
     pub fn push_unchanged(&mut self, field: FieldId, key_moved: bool) {
-        let row = self.rows;
-        if let Some(slot) = self.open_cell(field.0).filter(|slot| slot.role != Role::Required) {
+        let (row, is_column) = (self.rows, field.0 < self.schema.fields.len());
+        if let Some(slot) = self.open_cell(field.0).filter(|slot| is_column && slot.role != Role::Required) {
             slot.column.pad(row + 1);
             let key_moved = key_moved && self.deleted.last().is_some_and(|deleted| deleted + 1 == row);
             self.unchanged.push(crate::Unchanged { row, field: field.0, key_moved });

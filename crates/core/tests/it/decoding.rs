@@ -113,3 +113,18 @@ fn only_a_delete_may_lack_its_expiry_and_then_outlasts_the_row() {
     assert_eq!(integers(column(&batch, "at")), [year_2070, year_2070, year_2070, Some(86_400_000_000)]);
     assert_eq!((batch.rescued_values, batch.rejects[0].reason.as_str()), (0, "no value for `at`"));
 }
+
+#[test]
+fn only_a_column_is_left_unchanged() {
+    let leave = |rows: &mut Rows| {
+        for name in ["unknown", "a"] {
+            let field = rows.field(name);
+            rows.push_unchanged(field, false);
+        }
+        rows.end_row(String::new, Record::Withheld);
+        Ok(())
+    };
+    let shape = live(vec![Field::new("a", DataType::nullable(Scalar::String))]);
+    let (batch, ()) = Rows::new(shape).decode(None, leave).unwrap();
+    assert_eq!(Vec::from_iter(batch.unchanged.iter().map(|cell| cell.field)), [0]);
+}
