@@ -48,6 +48,8 @@ pub fn push_records(
 #[derive(Clone, Copy)]
 enum Plain {
     All,
+    /// Those with more than white space.
+    Filled,
     /// Those whose bytes all lie between this one and `9`.
     NumberFrom(u8),
     IsoDate,
@@ -62,6 +64,8 @@ struct Target<'a> {
     plain: Plain,
     habit: Habit,
     is_excluded: bool,
+    /// Its blank cells are null, whether or not a value came before them in the chunk.
+    is_optional: bool,
 }
 
 struct Decoder<'a> {
@@ -84,9 +88,10 @@ impl<'a> Decoder<'a> {
         session: &'a Session<'a>,
     ) -> Self {
         let targets = table.header.columns.iter().zip(&habits.columns).map(|(column, habit)| {
-            let is_excluded = session.excluded.contains(&column.name);
-            let mut target = Target { name: &column.name, field: None, plain: Plain::None, habit: *habit, is_excluded };
-            if !column.is_optional {
+            let (is_excluded, is_optional) = (session.excluded.contains(&column.name), column.is_optional);
+            let mut target =
+                Target { name: &column.name, field: None, plain: Plain::None, habit: *habit, is_excluded, is_optional };
+            if !is_optional {
                 target.resolve(rows, table);
             }
             target
@@ -191,6 +196,7 @@ impl<'a> Decoder<'a> {
             };
             let is_plain = match target.plain {
                 Plain::All => true,
+                Plain::Filled => !value.trim_ascii().is_empty(),
                 Plain::NumberFrom(lowest) if value.len() == cell.len() => {
                     is_plain_number(&records.text[offset..], value.len(), lowest)
                 }
@@ -228,9 +234,10 @@ impl Target<'_> {
         let field = rows.field(self.name);
         let data_type = rows.data_type(field);
         let takes_points = self.habit.decimal.map_or(table.presumes_point(), |decimal| decimal == Decimal::Point);
+        let any = if self.is_optional { Plain::Filled } else { Plain::All };
         self.plain = match data_type.scalar {
-            _ if data_type.array || self.is_excluded => Plain::All,
-            Scalar::String => Plain::All,
+            _ if data_type.array || self.is_excluded => any,
+            Scalar::String => any,
             Scalar::Unknown => Plain::None,
             scalar if scalar.is_number() => Plain::NumberFrom(if takes_points { b'-' } else { b'0' }),
             scalar if scalar.is_time() => Plain::IsoDate,
@@ -250,13 +257,13 @@ impl Target<'_> {
     ) -> Result<(), (Topic, Scalar)> {
         let is_blank = value.trim_ascii().is_empty();
         let field = match self.field {
+            _ if is_blank && self.is_optional => return Ok(()),
             Some(field) => field,
-            None if is_blank => return Ok(()),
             None => self.resolve(rows, table),
         };
         let scalar = rows.data_type(field).scalar;
         match self.plain {
-            Plain::All => rows.push_cell(field, value, value),
+            Plain::All | Plain::Filled => rows.push_cell(field, value, value),
             _ if is_blank && scalar != Scalar::Unknown => rows.push_null(field),
             _ => {
                 let plain =

@@ -69,6 +69,7 @@ fn invalid_bytes_cost_only_their_record() {
 fn empty_null_and_quoted_cells_stay_apart() {
     let rows = ["id=1 s=''", "id=2", "id=3 s='NULL'", "id=4", "id=5 s='\\N'", "id=6 s=' x '"];
     check("a.csv", "id,s\n1,\"\"\n2,\n3,NULL\n4,\\N\n5,\"\\N\"\n6, x \n", "", &rows);
+    check("a.csv", "id,\n1, \n2,x\n3, \n4,\"\"\n", "", &["id=1", "id=2 c2='x'", "id=3", "id=4"]);
     check("a.csv", "id,n\n1,\"\"\n2, \n3,7\n", "", &["id=1", "id=2", "id=3 n=7"]);
 }
 
