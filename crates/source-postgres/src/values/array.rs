@@ -14,11 +14,13 @@ impl<'a> BinaryArray<'a> {
         let mut reader = Reader(value);
         let count = reader.u32().ok().filter(|count| *count <= 6)? as usize;
         let _null_flag_and_type = reader.u64().ok()?;
-        Some(Self { dimensions: reader.bytes(count * 8).ok()?.as_chunks().0, elements: reader })
+        let array = Self { dimensions: reader.bytes(count * 8).ok()?.as_chunks().0, elements: reader };
+        // An empty array has no dimensions. So each step through these takes an element, and the bytes bound the work.
+        array.dimensions().all(|(length, _)| length > 0).then_some(array)
     }
 
     /// Each dimension's length and first index.
-    pub fn dimensions(&self) -> impl Iterator<Item = (i32, i32)> {
+    pub fn dimensions(&self) -> impl Iterator<Item = (i32, i32)> + use<'a> {
         self.dimensions.iter().map(|pair| i64::from_be_bytes(*pair)).map(|pair| ((pair >> 32) as i32, pair as i32))
     }
 

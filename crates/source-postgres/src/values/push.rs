@@ -1,7 +1,7 @@
 //! One value into one column.
 
 use chferry_core::json::{Scanner, write_quoted};
-use chferry_core::value::Moment;
+use chferry_core::value::{Moment, Number};
 use chferry_core::{FieldId, Rows, Scalar, write_string};
 
 use super::array::{BinaryArray, for_each_in_text};
@@ -87,8 +87,9 @@ impl Pusher {
 
     fn push_binary_list(&mut self, rows: &mut Rows, field: FieldId, base: Base, value: &[u8]) -> Option<()> {
         let (wanted, elements) = (rows.data_type(field).scalar, self.elements.cleared());
-        for element in BinaryArray::read(value).filter(BinaryArray::is_list)? {
-            match element {
+        let mut list = BinaryArray::read(value).filter(BinaryArray::is_list)?;
+        for _ in 0..list.dimensions().next().map_or(0, |(length, _)| length) {
+            match list.next()? {
                 Some(value) => exact::from_binary(base, value, wanted, elements.adder(wanted))??,
                 None => elements.add_null(wanted),
             }
@@ -121,7 +122,9 @@ impl Pusher {
         for_each_in_text(text, &mut self.element, |element| {
             json.extend((json.len() > 1).then_some(b','));
             match element {
-                Some(text) if is_bare => json.extend_from_slice(plain_spelling(base, text, wanted)?),
+                Some(text) if is_bare => {
+                    json.extend_from_slice(plain_spelling(base, text, wanted).filter(is_bare_json)?)
+                }
                 Some(text) => plain_spelling(base, text, wanted).map(|_| write_quoted(text, json))?,
                 None => json.extend_from_slice(b"null"),
             }
@@ -156,6 +159,10 @@ impl Elements {
         self.data.resize(self.data.len() + wanted.width().unwrap_or(1), 0);
         self.nulls.push(1);
     }
+}
+
+fn is_bare_json(text: &&[u8]) -> bool {
+    Number::parse(text).is_some() || matches!(*text, b"true" | b"false" | b"NaN" | b"Infinity" | b"-Infinity")
 }
 
 /// The value as JSON spells it. `None` for one, such as a date's `infinity`, that would turn its column into text.

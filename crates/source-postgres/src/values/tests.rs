@@ -141,6 +141,8 @@ fn what_no_type_holds_is_rescued_and_leaves_the_column_as_it_is() {
         (scalar(Base::Date), Cell::Text(b"infinity"), r#""infinity""#),
         (scalar(Base::Numeric), Cell::Text(b"NaN"), r#""NaN""#),
         (integers, Cell::Text(b"{{1},{2}}"), r#""{{1},{2}}""#),
+        (integers, Cell::Text(b"{1,-z}"), r#""{1,-z}""#),
+        (integers, Cell::Text(b"{1]}"), r#""{1]}""#),
         (integers, Cell::Null, "null"),
     ] {
         let data_type = kind.data_type(-1, true);
@@ -173,4 +175,16 @@ fn a_dropped_column_is_blank_and_a_key_that_does_not_fit_is_rejected_whole() {
     assert_eq!((fitting.rows, fitting.rescued_values), (1, 0));
     let large = write(fields(), false, scalar(Base::Int8), Cell::Binary(&70_000i64.to_be_bytes()));
     assert_eq!((large.rows, large.rejects[0].record.as_slice()), (0, &br#"{"c":"70000"}"#[..]));
+}
+
+#[test]
+fn an_array_that_lacks_the_elements_that_it_claims_is_refused() {
+    let integers = Kind { base: Base::Int4, array: true };
+    let shape = Shape::new(vec![Field::new("c", integers.data_type(-1, true))], ShapeRules::default());
+    for words in [&[2, 0, 23, i32::MAX, 1, 0, 1][..], &[1, 0, 23, 2, 1, 4, 7], &[1, 0, 23, -1, 1]] {
+        let (value, mut writer) =
+            (Vec::from_iter(words.iter().flat_map(|word| word.to_be_bytes())), RowWriter::new(&shape));
+        let binding = writer.bind([Some(("c", integers))].into_iter());
+        assert!(writer.push(&binding, 0, Cell::Binary(&value)).is_err(), "{words:?}");
+    }
 }
