@@ -10,6 +10,8 @@ const HEAD: usize = 9;
 const FRAME: u64 = 1 << 20;
 /// The server's own limit.
 const LARGEST_FRAME: usize = 1 << 30;
+/// One byte of LZ4 stands for no more than this many.
+const LZ4_BEST_RATIO: usize = 255;
 
 /// Reads as the LZ4 frames of what `source` holds.
 pub(crate) struct Packed<R> {
@@ -87,18 +89,27 @@ fn unpack(source: &mut impl Read) -> io::Result<Vec<u8>> {
     if !(HEAD..=LARGEST_FRAME).contains(&size) || raw_size > LARGEST_FRAME {
         return Err(damaged());
     }
-    frame.resize(size, 0);
-    source.read_exact(&mut frame[HEAD..])?;
+    // Both sizes are only claims until the bytes have come.
+    frame.reserve(size.min(FRAME as usize));
+    if source.take((size - HEAD) as u64).read_to_end(&mut frame)? < size - HEAD {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
     if checksum(&frame) != sum {
         return Err(damaged());
     }
     let raw = match frame[0] {
-        LZ4 => lz4_flex::block::decompress(&frame[HEAD..], raw_size).ok(),
-        ZSTD => zstd::bulk::decompress(&frame[HEAD..], raw_size).ok(),
+        LZ4 if raw_size <= size * LZ4_BEST_RATIO => lz4_flex::block::decompress(&frame[HEAD..], raw_size).ok(),
+        ZSTD => unpack_zstd(&frame[HEAD..], raw_size).ok(),
         STORED => Some(frame.split_off(HEAD)),
         _ => None,
     };
     raw.filter(|raw| raw.len() == raw_size).ok_or_else(damaged)
+}
+
+/// Gives one byte more than `raw_size` if there is more.
+fn unpack_zstd(packed: &[u8], raw_size: usize) -> io::Result<Vec<u8>> {
+    let mut raw = Vec::with_capacity(raw_size.min(FRAME as usize));
+    zstd::Decoder::with_buffer(packed)?.take(raw_size as u64 + 1).read_to_end(&mut raw).map(|_| raw)
 }
 
 #[cfg(test)]

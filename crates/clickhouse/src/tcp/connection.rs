@@ -93,28 +93,8 @@ impl Connection {
         write_program(&mut hello, GREETING);
         write_strings(&mut hello, [database, &address.user, &address.password]);
         connection.write(&mut &hello[..])?;
-        connection.read_hello()?;
+        read_hello(&mut connection.stream)?;
         Ok(connection)
-    }
-
-    fn read_hello(&mut self) -> Result<(), ServerError> {
-        let input = &mut self.stream;
-        match input.fixed()? {
-            [server::HELLO] => {
-                // Its name, version and revision; its time zone, display name and patch.
-                input.string()?;
-                input.skip_numbers(3)?;
-                input.string()?;
-                input.string()?;
-                Ok(input.skip_numbers(1)?)
-            }
-            [server::EXCEPTION] => Err(read_exception(input)?),
-            [b'H'] => Err(ServerError::Mismatch {
-                problem: "this port speaks HTTP, not the native protocol".into(),
-                hint: "use http:// or https:// with it, or the native port: usually 9000 or, with TLS, 9440",
-            }),
-            _ => Err(ServerError::Network("the reply is not in the native protocol".into())),
-        }
     }
 
     pub fn set_deadline(&mut self, deadline: Option<Instant>) {
@@ -168,35 +148,7 @@ impl Connection {
     }
 
     pub fn next_reply(&mut self) -> Result<Reply, ServerError> {
-        let input = &mut self.stream;
-        loop {
-            match input.fixed::<1>()?[0] {
-                server::DATA | server::TOTALS | server::EXTREMES => {
-                    input.string()?;
-                    let block = if self.compresses { read_block(&mut Unpacked::new(input)) } else { read_block(input) };
-                    return block.map(Reply::Block);
-                }
-                server::EXCEPTION => return Err(read_exception(input)?),
-                server::END_OF_STREAM => return Ok(Reply::End),
-                server::PROGRESS => {
-                    self.scanned.rows += input.number()?;
-                    self.scanned.bytes += input.number()?;
-                    input.skip_numbers(3)?;
-                }
-                // Two of them are flags, which read as numbers.
-                server::PROFILE_INFO => input.skip_numbers(6)?,
-                server::LOG => {
-                    input.string()?;
-                    read_block(input)?;
-                }
-                server::TABLE_COLUMNS => {
-                    input.string()?;
-                    input.string()?;
-                    return Ok(Reply::WantsData);
-                }
-                other => return Err(ServerError::Network(format!("an unexpected packet, number {other}"))),
-            }
-        }
+        next_reply(&mut self.stream, self.compresses, &mut self.scanned)
     }
 
     fn data_packet<'a>(&self, block: impl Read + 'a) -> Box<dyn Read + 'a> {
@@ -247,6 +199,56 @@ fn write_program(out: &mut Vec<u8>, name: &str) {
         write_varint(out, part.parse().unwrap_or(0));
     }
     write_varint(out, REVISION);
+}
+
+pub(super) fn read_hello(input: &mut impl Read) -> Result<(), ServerError> {
+    match input.fixed()? {
+        [server::HELLO] => {
+            // Its name, version and revision; its time zone, display name and patch.
+            input.string()?;
+            input.skip_numbers(3)?;
+            input.string()?;
+            input.string()?;
+            Ok(input.skip_numbers(1)?)
+        }
+        [server::EXCEPTION] => Err(read_exception(input)?),
+        [b'H'] => Err(ServerError::Mismatch {
+            problem: "this port speaks HTTP, not the native protocol".into(),
+            hint: "use http:// or https:// with it, or the native port: usually 9000 or, with TLS, 9440",
+        }),
+        _ => Err(ServerError::Network("the reply is not in the native protocol".into())),
+    }
+}
+
+pub(super) fn next_reply(input: &mut impl Read, compresses: bool, scanned: &mut Scanned) -> Result<Reply, ServerError> {
+    loop {
+        match input.fixed::<1>()?[0] {
+            server::DATA | server::TOTALS | server::EXTREMES => {
+                input.string()?;
+                let block = if compresses { read_block(&mut Unpacked::new(input)) } else { read_block(input) };
+                return block.map(Reply::Block);
+            }
+            server::EXCEPTION => return Err(read_exception(input)?),
+            server::END_OF_STREAM => return Ok(Reply::End),
+            server::PROGRESS => {
+                scanned.rows = scanned.rows.saturating_add(input.number()?);
+                scanned.bytes = scanned.bytes.saturating_add(input.number()?);
+                input.skip_numbers(3)?;
+            }
+            // Two of them are flags, which read as numbers.
+            server::PROFILE_INFO => input.skip_numbers(6)?,
+            server::LOG => {
+                input.string()?;
+                read_block(input)?;
+            }
+            server::TABLE_COLUMNS => {
+                input.string()?;
+                input.string()?;
+                return Ok(Reply::WantsData);
+            }
+            other => return Err(ServerError::Network(format!("an unexpected packet, number {other}"))),
+        }
+    }
 }
 
 fn read_exception(input: &mut impl Read) -> io::Result<ServerError> {
