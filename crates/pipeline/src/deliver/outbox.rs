@@ -22,7 +22,7 @@ const FORMAT: u32 = 1;
 const DYING: Duration = Duration::from_millis(500);
 
 pub(crate) struct Outbox {
-    folder: PathBuf,
+    pub(super) folder: PathBuf,
     /// Named by the lease. It lives in the lock file, so whoever has this id also has the lock.
     pub id: u64,
     _lock: File,
@@ -119,8 +119,8 @@ impl Outbox {
     pub fn unfinished(&self) -> Result<Option<Vec<Commit>>> {
         let mut commits = Vec::new();
         for path in self.files()?.iter().filter(|path| path.extension().is_some_and(|kind| kind == "commit")) {
-            match parse_commit(&fs::read(path)?)? {
-                Some(commit) if commit.blocks.iter().all(|(waybill, sum)| self.is_whole(waybill.batch, *sum)) => {
+            match parse_commit(&fs::read(path)?)?.filter(|commit| *path == self.path(commit.id, "commit")) {
+                Some(commit) if commit.blocks.iter().all(|(waybill, sum)| self.is_whole(waybill, *sum)) => {
                     commits.push(commit)
                 }
                 _ => return Ok(None),
@@ -154,12 +154,17 @@ impl Outbox {
         Ok(self.files()?.iter().filter(is_waste).try_for_each(fs::remove_file)?)
     }
 
-    fn is_whole(&self, batch: BatchId, checksum: u64) -> bool {
-        self.is_crossed_off(batch)
-            || self
-                .read(batch)
-                .and_then(|file| copy_with_checksum(file, std::io::sink()))
-                .is_ok_and(|found| found == checksum)
+    /// Whether the block has been sent, or can be, with each of its bytes in one share.
+    fn is_whole(&self, waybill: &Waybill, checksum: u64) -> bool {
+        let shared = waybill
+            .route
+            .as_ref()
+            .map_or(waybill.size.into(), |route| route.shares.iter().map(|share| u128::from(share.size)).sum::<u128>());
+        let matches = |file: File| {
+            Ok(file.metadata()?.len() == waybill.size && copy_with_checksum(file, std::io::sink())? == checksum)
+        };
+        self.is_crossed_off(waybill.batch)
+            || (shared == waybill.size.into() && self.read(waybill.batch).and_then(matches).unwrap_or(false))
     }
 
     /// Commits come first, so that clearing never leaves one without its blocks.
