@@ -15,6 +15,7 @@ const DUMP: u8 = 0x12;
 const DUMP_BY_GTID: u8 = 0x1e;
 /// MySQL writes no larger event.
 const EVENT_LIMIT: usize = 1 << 30;
+const UNPACK_STEP: usize = 1 << 20;
 
 /// That we take checksums, and want word from a log that is idle. Servers before 8.0.26 go by the older names.
 const AS_REPLICA: &str = "SET @source_binlog_checksum = 'NONE', @master_binlog_checksum = 'NONE', \
@@ -164,9 +165,10 @@ impl Payload {
             self.event.extend_from_slice(self.packed.get(self.taken - count..self.taken)?);
             return Some(());
         }
-        let mut filled = self.event.len();
-        self.event.resize(filled + count, 0);
-        while filled < self.event.len() {
+        let (mut filled, end) = (self.event.len(), self.event.len() + count);
+        while filled < end {
+            // The size is only a claim until the bytes have come.
+            self.event.resize(end.min(filled + UNPACK_STEP), 0);
             let step = self.decoder.run_on_buffers(&self.packed[self.taken..], &mut self.event[filled..]).ok();
             let step = step.filter(|step| step.bytes_read + step.bytes_written > 0)?;
             (self.taken, filled) = (self.taken + step.bytes_read, filled + step.bytes_written);
@@ -183,4 +185,22 @@ fn number_at(header: &[u8], at: usize) -> u32 {
 #[cold]
 fn damaged() -> Fault {
     Fault::Gap("an event of the binary log is damaged".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_packed_event_gets_the_room_that_its_bytes_take() {
+        for (claimed, is_whole) in [(3 * UNPACK_STEP, true), (EVENT_LIMIT, false)] {
+            let mut event = vec![7; 3 * UNPACK_STEP];
+            event[9..13].copy_from_slice(&(claimed as u32).to_le_bytes());
+            let (decoder, packed) = (Decoder::new().unwrap(), zstd::bulk::compress(&event, 1).unwrap());
+            let mut payload =
+                Payload { decoder, is_compressed: true, packed, taken: 0, left: claimed, end: 0, event: Vec::new() };
+            assert!(payload.next().map(|found| found.body) == is_whole.then_some(&event[HEADER..]));
+            assert!(payload.event.len() <= 4 * UNPACK_STEP);
+        }
+    }
 }

@@ -12,19 +12,22 @@ use crate::client::Reader;
 
 /// MySQL's own limit is 100.
 const DEPTH: usize = 128;
+/// No byte gives this much text, unless entries point to the same values, which can double the text at each level.
+const GROWTH: usize = 16;
 
 pub(super) fn write(document: &[u8], out: &mut Vec<u8>) -> Option<()> {
     match document.split_first() {
-        Some((kind, value)) => write_value(*kind, value, 0, out),
+        Some((kind, value)) => write_value(*kind, value, 0, out.len() + GROWTH * document.len(), out),
         // A NOT NULL column that was given no value.
         None => out.write_all(b"null").ok(),
     }
 }
 
-fn write_value(kind: u8, value: &[u8], depth: usize, out: &mut Vec<u8>) -> Option<()> {
+/// `out` may grow to the length `limit`.
+fn write_value(kind: u8, value: &[u8], depth: usize, limit: usize, out: &mut Vec<u8>) -> Option<()> {
     let int = |bytes| Reader(value).int(bytes).ok();
     match kind {
-        0..=3 if depth < DEPTH => return write_container(kind, value, depth + 1, out),
+        0..=3 if depth < DEPTH => return write_container(kind, value, depth + 1, limit, out),
         4 => out.write_all([&b"null"[..], b"true", b"false"].get(int(1)? as usize)?),
         5 => write!(out, "{}", int(2)? as i16),
         6 => write!(out, "{}", int(2)?),
@@ -41,7 +44,7 @@ fn write_value(kind: u8, value: &[u8], depth: usize, out: &mut Vec<u8>) -> Optio
 }
 
 /// A count and a size, an entry for each key, an entry for each value, and then what the entries point to.
-fn write_container(kind: u8, container: &[u8], depth: usize, out: &mut Vec<u8>) -> Option<()> {
+fn write_container(kind: u8, container: &[u8], depth: usize, limit: usize, out: &mut Vec<u8>) -> Option<()> {
     let (is_object, width) = (kind < 2, if kind & 1 == 0 { 2 } else { 4 });
     let mut keys = Reader(container);
     let (count, _size) = (keys.int(width).ok()? as usize, keys.int(width).ok()?);
@@ -57,7 +60,7 @@ fn write_container(kind: u8, container: &[u8], depth: usize, out: &mut Vec<u8>) 
         let (kind, entry) = (values.u8().ok()?, values.bytes(width).ok()?);
         let is_inline = matches!((kind, width), (4..=6, _) | (7 | 8, 4));
         let value = if is_inline { entry } else { container.get(Reader(entry).int(width).ok()? as usize..)? };
-        write_value(kind, value, depth, out)?;
+        write_value(kind, value, depth, limit, out).filter(|()| out.len() <= limit)?;
     }
     out.push(if is_object { b'}' } else { b']' });
     Some(())
@@ -105,6 +108,15 @@ fn write_opaque(kind: u8, value: &[u8], out: &mut Vec<u8>) -> Option<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn arrays_whose_entries_share_their_values_are_refused() {
+        let nested = |levels| [b"\x02", &b"\x02\0\0\0\x02\x0a\0\x02\x0a\0".repeat(levels)[..], &[0; 4]].concat();
+        let mut text = Vec::new();
+        write(&nested(1), &mut text).unwrap();
+        assert_eq!(text, b"[[], []]");
+        assert_eq!(write(&nested(100), &mut text), None);
+    }
 
     #[test]
     fn a_damaged_document_is_refused_or_written_and_never_panics() {
