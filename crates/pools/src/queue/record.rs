@@ -109,7 +109,9 @@ impl<'a> Record<'a> {
     pub(super) fn length(bytes: &[u8], offset: u64) -> Option<usize> {
         let mut head = bytes.get(8..RECORD_HEAD)?;
         let (stated, length) = (u64::from_le_bytes(take(&mut head)), u32::from_le_bytes(take(&mut head)) as usize);
-        (stated == offset && length >= RECORD_HEAD).then_some(length)
+        let (_count, events_before) = (take::<4>(&mut head), i64::from_le_bytes(take(&mut head)));
+        // No queue has counted so far, and what is added to the count cannot overflow.
+        (stated == offset && length >= RECORD_HEAD && events_before >= 0).then_some(length)
     }
 
     /// `bytes` are a whole record that [`is_whole`].
