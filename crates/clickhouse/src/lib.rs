@@ -25,5 +25,7 @@ pub use error::{HOLD_PREFIX, ServerError, Verdict, code};
 pub use native::{Block, Piece};
 pub use read::{Answer, Reading, Row, Scanned};
 pub use sql::TableName;
+#[cfg(any(test, feature = "fuzzing"))]
+pub use tcp::fuzzing;
 pub use tls::Tls;
 pub use types::{ColumnType, nullable_type_name, type_name};

@@ -28,6 +28,8 @@ mod verify;
 pub mod views;
 
 pub use check::{Findings, Problem, check};
+#[cfg(any(test, feature = "fuzzing"))]
+pub use deliver::fuzzing;
 pub use forget::forget;
 pub use layouts::Layout;
 pub use orders::name_for_orders;

@@ -9,6 +9,8 @@ mod chunker;
 mod csv;
 mod debezium;
 mod delivery;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 mod input;
 mod json;
 mod layout;

@@ -8,6 +8,8 @@ mod changes;
 mod client;
 mod event;
 mod fault;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 mod reader;
 mod source;
 mod values;

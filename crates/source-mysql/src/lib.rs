@@ -11,4 +11,6 @@ mod snapshot;
 mod source;
 mod values;
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub use binlog::fuzzing;
 pub use source::MySql;

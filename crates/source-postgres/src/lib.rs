@@ -8,6 +8,8 @@ mod catalog;
 mod client;
 mod cursor;
 mod fault;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 mod log;
 mod lsn;
 mod newcomers;

@@ -1,6 +1,8 @@
 //! The native transport: a pool of connections, and the course of each kind of request.
 
 mod connection;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 mod output;
 mod read;
 mod wire;

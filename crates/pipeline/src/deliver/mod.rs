@@ -1,6 +1,8 @@
 //! Gets sealed blocks into ClickHouse once each, and stores a checkpoint when all that it covers is there.
 
 mod courier;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 mod gate;
 mod outbox;
 mod ship;

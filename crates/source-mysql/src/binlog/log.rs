@@ -82,7 +82,7 @@ impl State {
     }
 
     #[inline]
-    fn take<'a>(&'a mut self, event: Event<'a>) -> Outcome<Step<'a>> {
+    pub fn take<'a>(&'a mut self, event: Event<'a>) -> Outcome<Step<'a>> {
         match event.kind {
             kind if let Some(rows) = RowsEvent::read(kind, event.body)? => {
                 let change = self.count(rows.operation)?;

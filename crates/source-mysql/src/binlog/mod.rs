@@ -6,6 +6,8 @@
 mod ddl;
 mod events;
 mod follower;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 mod gtid;
 mod layout;
 mod log;

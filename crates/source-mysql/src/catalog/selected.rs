@@ -12,6 +12,7 @@ use crate::MySql;
 /// Each column's name, with the one that it was excluded under.
 type Exclusions = Vec<(String, Option<String>)>;
 
+#[derive(Default)]
 pub struct Selected {
     stream: usize,
     pub(crate) table: Table,

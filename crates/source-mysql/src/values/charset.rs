@@ -19,7 +19,7 @@ pub(crate) enum Charset {
 }
 
 /// The name of the character set of each collation, by its number.
-pub(crate) struct Collations(HashMap<u64, String>);
+pub(crate) struct Collations(pub HashMap<u64, String>);
 
 impl Charset {
     /// `None` for one that only the server can convert.

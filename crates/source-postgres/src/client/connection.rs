@@ -62,7 +62,7 @@ impl Writer {
 }
 
 impl Connection {
-    pub(super) fn new(transport: Box<dyn Transport>, halt: Halt) -> Self {
+    pub fn new(transport: Box<dyn Transport>, halt: Halt) -> Self {
         Self {
             version: 0,
             is_standby: false,

@@ -6,6 +6,8 @@
 
 mod feed;
 mod fetch;
+#[cfg(any(test, feature = "fuzzing"))]
+pub(crate) mod fuzzing;
 mod gather;
 mod pgoutput;
 mod publication;
