@@ -116,7 +116,7 @@ pub(crate) fn gap(loss: &str) -> Error {
 }
 
 /// Repeats `attempt` while its faults may pass: `forever`, or else until `progress` has stood still for a minute.
-pub fn persist<R: Refusal>(
+pub(crate) fn persist<R: Refusal>(
     halt: &Halt,
     context: &Context,
     forever: bool,

@@ -106,6 +106,11 @@ impl Collection {
         format!("{}.{}", self.database, self.name)
     }
 
+    /// It is another whenever a read that is under way cannot go on.
+    pub(crate) fn fingerprint(&self) -> String {
+        format!("{} {}", self.uuid, self.is_ordered)
+    }
+
     pub(crate) fn is_system(&self) -> bool {
         self.form == Form::View || self.name.starts_with("system.") || self.name.starts_with("enxcol_.")
     }
@@ -171,10 +176,6 @@ impl Collection {
 impl engine::Table for Collection {
     fn stream(&self) -> usize {
         self.stream
-    }
-
-    fn fingerprint(&self) -> String {
-        format!("{} {}", self.uuid, self.is_ordered)
     }
 }
 

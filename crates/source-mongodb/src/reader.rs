@@ -7,7 +7,9 @@ use std::sync::Arc;
 
 use mongodb::bson::{Bson, Document, doc};
 
-use chferry_database::engine::{self, Comparison, Filter, Sink, Task};
+use chferry_database::engine::{
+    self, Comparison, ContentMark, Cursor, Filter, KeyOrder, Order, Parts, Probe, Scan, Session, Sink, Task,
+};
 use chferry_database::{Bound, Halt};
 
 use crate::MongoDb;
@@ -46,15 +48,15 @@ impl CollectionReader {
         self.client.all(&self.halt, &collection.database, command)
     }
 
-    fn find(&self, task: &Task<'_, Collection>, batch_size: u32) -> Outcome<Document> {
-        let mut conditions = task.filter.as_ref().map_or(Ok(Vec::new()), conditions)?;
+    fn find(&self, task: &Task<'_, MongoDb>, batch_size: u32) -> Outcome<Document> {
+        let mut conditions = task.filter().as_ref().map_or(Ok(Vec::new()), conditions)?;
         let mut find =
             doc! {"find": &task.table.name, "batchSize": batch_size, "readConcern": self.concern(task.table)};
         let id = |bound: &Bound| Element::restored(bound.first().ok_or_else(Fault::malformed)?);
-        if task.is_ordered && task.is_selective {
+        if task.order.is_ordered() && task.is_selective {
             find.extend(doc! {"sort": {"_id": 1}, "allowDiskUse": true});
             conditions.extend(task.range.after.as_ref().map(id).transpose()?.map(|id| compare("$gt", "_id", id)));
-        } else if task.is_ordered {
+        } else if task.order.is_ordered() {
             find.extend(doc! {"sort": {"_id": 1}, "hint": {"_id": 1}});
             for (option, bound) in [("min", &task.range.after), ("max", &task.range.through)] {
                 find.extend(
@@ -65,9 +67,8 @@ impl CollectionReader {
         find.insert("filter", all_of(conditions));
         Ok(find)
     }
-}
 
-impl engine::Reader<MongoDb> for CollectionReader {
+    /// The ids that cut the collection into about `count` ranges. `None` if it can only be read in one piece.
     fn cuts(&mut self, collection: &Collection, count: u64) -> Outcome<Option<Vec<Bound>>> {
         if !collection.is_ordered || count == 1 {
             return Ok(collection.is_ordered.then(Vec::new));
@@ -79,7 +80,9 @@ impl engine::Reader<MongoDb> for CollectionReader {
         let cuts = sample.iter().step_by(SAMPLED_IDS_PER_RANGE as usize).skip(1);
         Ok(Some(cuts.filter_map(|document| Some(vec![Elements::get(document, "_id")?.stored()])).collect()))
     }
+}
 
+impl Probe<MongoDb> for CollectionReader {
     fn highest(&mut self, collection: &Collection, filter: &Filter) -> Outcome<Option<String>> {
         let stages = vec![
             doc! {"$match": all_of(conditions(filter)?)},
@@ -99,8 +102,28 @@ impl engine::Reader<MongoDb> for CollectionReader {
             .and_then(|document| Elements::get(document, "count"))
             .map_or(0, |count| count.number() as u64))
     }
+}
 
-    fn read(&mut self, task: &Task<'_, Collection>, sink: &mut Sink<'_, '_, MongoDb>) -> Outcome<()> {
+impl engine::Reader<MongoDb> for CollectionReader {
+    fn plan(
+        &mut self,
+        session: &Session<'_, MongoDb>,
+        table: &Collection,
+        is_selective: bool,
+    ) -> Outcome<Scan<KeyOrder>> {
+        Ok(Scan::by_key(table.fingerprint(), self.cuts(table, session.range_count(table.stream, is_selective))?))
+    }
+
+    fn aim(
+        &mut self,
+        session: &Session<'_, MongoDb>,
+        table: &Collection,
+        cursor: &mut Cursor<ContentMark>,
+    ) -> Outcome<Parts> {
+        cursor.aim(session, self, table)
+    }
+
+    fn read(&mut self, task: &Task<'_, MongoDb>, sink: &mut Sink<'_, '_, MongoDb>) -> Outcome<()> {
         let (collection, label, chunk_bytes) = (task.table, task.table.label(), sink.chunk_bytes);
         let stream = &sink.session.plan.streams[collection.stream].stream;
         let has_text_ids =

@@ -9,7 +9,10 @@ use serde_json::json;
 use chferry_core::source::Stream;
 use chferry_core::{Error, Result, Role};
 use chferry_database::Halt;
-use chferry_database::engine::{Database, DatabaseSource, Feed, Obstacles, Place as _, Purpose, Rank, Session, View};
+use chferry_database::engine::{
+    ContentMark, Database, DatabaseSource, Drift, Feed, KeyOrder, Obstacles, Place as _, Position, Purpose, Rank,
+    Session, View,
+};
 
 use crate::catalog::{self, Collection, Form, Layout};
 use crate::changes::{self, Changes, Place};
@@ -69,10 +72,13 @@ impl MongoDb {
 
 impl Database for MongoDb {
     type Refusal = Refusal;
-    type Layout = Layout;
-    type Place = Place;
     type Table = Collection;
     type Reader = CollectionReader;
+    type Layout = Layout;
+    type Order = KeyOrder;
+    type Mark = ContentMark;
+    type Place = Place;
+    type Notes = ();
 
     fn address(&self) -> String {
         self.client.address.clone()
@@ -109,6 +115,11 @@ impl Database for MongoDb {
         Ok(obstacles)
     }
 
+    /// Every collection has its key, and the right to watch a database covers all of them.
+    fn refusals(&self, _: &Halt, _: &[Stream]) -> Outcome<Vec<Error>> {
+        Ok(Vec::new())
+    }
+
     fn tables(session: &Session<'_, Self>, halt: &Halt, streams: &[usize]) -> Outcome<Vec<Collection>> {
         let (client, mut all) = (&session.database.client, Vec::new());
         let mut found: HashMap<_, _> = catalog::read(client, halt)?.into_iter().map(|one| (one.label(), one)).collect();
@@ -137,7 +148,7 @@ impl Database for MongoDb {
             let (stream, books) = (collection.stream, &mut session.books.lock());
             lack_of(collection, &session.plan.streams[stream].stream.key).map_or(Ok(()), Err)?;
             if books.position(stream).is_some_and(|known| known.layout.uuid != collection.uuid) {
-                books.outdate(stream, true, "it was created anew");
+                books.replace(stream, "it was created anew");
             }
         }
         Ok(())
@@ -167,6 +178,10 @@ impl Database for MongoDb {
         until: Rank,
     ) -> Outcome<()> {
         changes::leave_changed(&session.database.client, halt, collections, since, until)
+    }
+
+    fn drift(collection: &Collection, saved: &Position<Self>) -> Drift {
+        Drift::of_key(saved.scan.as_ref(), &collection.fingerprint())
     }
 
     fn lay_out(collection: &Collection, layout: &mut Layout, _: Option<Rank>) {

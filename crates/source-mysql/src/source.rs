@@ -3,13 +3,15 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-use chferry_core::Result;
 use chferry_core::source::Stream;
+use chferry_core::{Error, Result};
 use chferry_database::Halt;
-use chferry_database::engine::{Database, DatabaseSource, Feed, Obstacles, Purpose, Rank, Session, View};
+use chferry_database::engine::{
+    ContentMark, Database, DatabaseSource, Drift, Feed, KeyOrder, Obstacles, Position, Purpose, Rank, Session, View,
+};
 
 use crate::binlog::{self, Layout, Place};
-use crate::catalog::{self, Selected, Table};
+use crate::catalog::{self, Notes, Selected, Table};
 use crate::client::{Connection, Connector, Settings};
 use crate::fault::{Outcome, Refusal};
 use crate::snapshot::{self, TableReader};
@@ -66,10 +68,13 @@ impl MySql {
 
 impl Database for MySql {
     type Refusal = Refusal;
-    type Layout = Layout;
-    type Place = Place;
     type Table = Selected;
     type Reader = TableReader;
+    type Layout = Layout;
+    type Order = KeyOrder;
+    type Mark = ContentMark;
+    type Place = Place;
+    type Notes = Notes;
 
     fn address(&self) -> String {
         format!("mysql://{}/{}", self.connector.settings.place(), self.database().unwrap_or_default())
@@ -92,6 +97,15 @@ impl Database for MySql {
             let mut obstacles = binlog::obstacles(connection, &tables)?;
             obstacles.others.extend(unreadable);
             Ok(obstacles)
+        })
+    }
+
+    fn refusals(&self, halt: &Halt, streams: &[Stream]) -> Outcome<Vec<Error>> {
+        let names = Vec::from_iter(streams.iter().map(|stream| stream.name.as_str()));
+        self.with(halt, |connection| {
+            let mut tables = catalog::read(connection, self.database(), Some(&names))?;
+            tables.retain(|table| streams.iter().any(|stream| stream.label() == table.label()));
+            binlog::refusals(connection, &tables)
         })
     }
 
@@ -121,6 +135,10 @@ impl Database for MySql {
         until: Rank,
     ) -> Outcome<()> {
         session.database.with(halt, |connection| binlog::leave_since(session, connection, tables, since, until))
+    }
+
+    fn drift(table: &Selected, saved: &Position<Self>) -> Drift {
+        Drift::of_key(saved.scan.as_ref(), &table.fingerprint())
     }
 
     fn lay_out(table: &Selected, layout: &mut Layout, snapshot: Option<Rank>) {

@@ -6,14 +6,15 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use chferry_core::Error;
+use chferry_database::engine::Rank;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub(crate) struct Lsn(pub u64);
 
-impl chferry_database::Mark for Lsn {
-    fn rank(self) -> u128 {
-        self.0.into()
+impl From<Lsn> for Rank {
+    fn from(lsn: Lsn) -> Self {
+        Self(lsn.0.into())
     }
 }
 

@@ -10,13 +10,16 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use chferry_core::source::{Stream, Updates};
 
-use super::scan::{self, Scan, Work};
-use super::{Database, Feed, Outcome, Place, Position, Purpose, Rank, Session, Table, View};
-use crate::position::Following;
-use crate::{Fault, Halt, snapshot_row};
+use super::join::snapshot_row;
+use super::position::Following;
+use super::scan::{self, Work};
+use super::{Database, Feed, Order, Outcome, Place, Position, Purpose, Rank, Reader, Session, Table, View};
+use crate::{Fault, Halt};
 
 /// How often an idle log gets a checkpoint, and new tables are looked for at most.
 const REVIEW_EVERY: Duration = Duration::from_secs(3);
+/// How often snapshots are asked whether they have ended.
+const MEET_EVERY: Duration = Duration::from_millis(20);
 
 struct Round<'a, D: Database> {
     session: &'a Session<'a, D>,
@@ -32,12 +35,7 @@ pub(super) fn read<'a, D: Database>(
     streams: &'a [usize],
     has_newcomers: &'a AtomicBool,
 ) -> Outcome<(), D> {
-    {
-        let books = &mut session.books.lock();
-        let last_run = books.shared.run;
-        books.begin_run(streams, last_run)?;
-        books.shared.run += 1;
-    }
+    session.books.lock().begin_run(streams)?;
     session.persist(halt, || match (Round { session, halt: halt.nested(), streams, has_newcomers }).run() {
         Err(Fault::Gap(loss)) => {
             session.books.lock().refuse_gap(streams, &loss)?;
@@ -57,13 +55,14 @@ impl<D: Database> Round<'_, D> {
         D::review(session, halt, &tables)?;
         // Before any snapshot, so that a gap is found while nothing has been changed.
         let goes_on = present.iter().any(|stream| session.books.lock().join(*stream).is_unbroken());
-        let feed = goes_on.then(|| D::feed(session, halt, &tables)).transpose()?;
+        let feed = (goes_on && !D::REVIEW_FINDS_GAPS).then(|| D::feed(session, halt, &tables)).transpose()?;
 
         let is_due = |stream: &usize| {
             let books = session.books.lock();
             books.join(*stream).needs_snapshot() || books.is_scanning(*stream)
         };
         let due = Vec::from_iter(present.iter().copied().filter(is_due));
+        due.iter().try_for_each(|stream| session.books.lock().refuse_repeated_snapshot(*stream))?;
         let purpose = if goes_on { Purpose::JoinLog } else { Purpose::BeginLog };
         let view = (!due.is_empty() || !goes_on).then(|| self.open_snapshot(&due, purpose)).transpose()?;
         session.books.lock().checkpoint_all(None)?;
@@ -89,14 +88,13 @@ impl<D: Database> Round<'_, D> {
         for table in tables {
             let stream = table.stream();
             match books.position(stream).filter(|position| position.log.is_some()).map(|position| &position.scan) {
-                Some(Some(scan)) if !scan.is_ordered || scan.fingerprint != table.fingerprint() => {
+                Some(Some(scan)) if !scan.order.is_ordered() => {
                     books.outdate(stream, false, "its read was interrupted and cannot go on");
                 }
                 Some(_) => {}
                 None => {
                     let log = Some(Following { run: books.shared.run, ..Following::default() });
-                    *books.position_mut(stream) =
-                        Some(Position::<D> { log, ..Position::<D>::new(D::Layout::default()) });
+                    *books.position_mut(stream) = Some(Position { log, ..Position::default() });
                 }
             }
         }
@@ -110,43 +108,46 @@ impl<D: Database> Round<'_, D> {
         if purpose == Purpose::BeginLog {
             session.books.lock().shared.log = Some(place);
         }
-        self.leave_changed_rows(&mut view.tables, through)?;
+        self.resume(&mut view.tables, through)?;
         for table in &view.tables {
             let stream = table.stream();
             let is_new = session.books.lock().join(stream).needs_snapshot();
-            let plan = || Scan::plan::<D>(&mut view.readers[0], table, session.range_count(stream));
-            let new_scan = is_new.then(plan).transpose()?;
+            let new_scan = is_new.then(|| view.readers[0].plan(session, table, false)).transpose()?;
             let books = &mut session.books.lock();
-            let is_empty = is_new && books.clear_for_snapshot(stream)?;
-            let Some(Position::<D> { layout, scan, log: Some(following), .. }) = books.position_mut(stream) else {
+            books.refuse_repeated_snapshot(stream)?;
+            let is_empty = is_new && books.withdraw(stream)?;
+            let Some(Position { layout, scan, log: Some(following), .. }) = books.position_mut(stream) else {
                 continue;
             };
             if is_new {
                 following.join.begin_snapshot(at, time_ms, is_empty);
                 D::lay_out(table, layout, Some(at));
-                *scan = new_scan;
-            } else if scan.as_ref().is_none_or(|scan| scan.fingerprint != table.fingerprint()) {
-                return Err(Fault::Altered);
+                (*scan, following.outdated) = (new_scan, None);
             }
             following.join.resume_snapshot(through);
         }
         Ok(view)
     }
 
-    /// A snapshot that goes on under a later view would have rows that the log has given since it began. Their ranks
-    /// settle that in every table but an appended one.
-    fn leave_changed_rows(&self, tables: &mut [D::Table], until: Rank) -> Outcome<(), D> {
-        let (session, mut resumed) = (self.session, BTreeMap::<_, Vec<_>>::new());
+    /// Readies the snapshots that go on under a later view, which has rows that the log has given since they began.
+    /// Their ranks settle that in every table but an appended one. A snapshot that cannot go on is outdated.
+    fn resume(&self, tables: &mut [D::Table], until: Rank) -> Outcome<(), D> {
+        let (session, mut appended) = (self.session, BTreeMap::<_, Vec<_>>::new());
         for table in tables {
-            let (books, stream) = (session.books.lock(), table.stream());
+            let (mut books, stream) = (session.books.lock(), table.stream());
+            if let Some(reason) = books.position(stream).and_then(|saved| D::drift(table, saved).order) {
+                books.outdate(stream, false, reason);
+            }
             if let Some(since) = books.join(stream).snapshot().filter(|_| books.is_appended(stream)) {
-                resumed.entry(since).or_default().push(table);
+                appended.entry(since).or_default().push(table);
             }
         }
-        for (since, mut tables) in resumed {
+        for (since, mut tables) in appended {
             match D::leave_to_log(session, &self.halt, &mut tables, since, until) {
                 Err(Fault::Gap(_) | Fault::Altered) => {
-                    session.books.lock().doubt_resumed(tables.iter().map(|table| table.stream()));
+                    let reason = "its snapshot was interrupted, and not all that has changed since can be told";
+                    tables.iter().for_each(|table| session.books.lock().outdate(table.stream(), false, reason));
+                    return Err(Fault::Altered);
                 }
                 outcome => outcome?,
             }
@@ -157,7 +158,8 @@ impl<D: Database> Round<'_, D> {
     /// While following, this ends only in a fault.
     fn follow(&self, mut feed: Box<dyn Feed<D> + '_>, mut behind: Vec<usize>, missing: &[usize]) -> Outcome<(), D> {
         let (session, plan) = (self.session, self.session.plan);
-        let (mut waiting_since, mut last_review, mut told) = (None, Instant::now(), HashSet::new());
+        let (mut waiting_since, mut told) = (None, HashSet::new());
+        let (mut next_meeting, mut last_review) = (Instant::now(), Instant::now());
         // A table may have come between discovery and the place where the log is read from.
         let mut has_met_stranger = true;
         loop {
@@ -166,12 +168,13 @@ impl<D: Database> Round<'_, D> {
                 progress => progress?,
             };
             has_met_stranger |= progress.has_met_stranger;
-            let is_due = progress.has_changes
-                && waiting_since.get_or_insert_with(Instant::now).elapsed() >= plan.flush_every / 5;
-            let is_present = progress.reached >= feed.present();
-            let can_meet = is_present && !behind.is_empty();
-            let met = if can_meet { session.books.lock().take_met(&mut behind, progress.reached) } else { Vec::new() };
-            let is_review = last_review.elapsed() >= REVIEW_EVERY;
+            let now = Instant::now();
+            let is_due = progress.has_changes && now - *waiting_since.get_or_insert(now) >= plan.flush_every / 5;
+            let mut met = Vec::new();
+            if !behind.is_empty() && progress.reached >= feed.present() && now >= next_meeting {
+                (met, next_meeting) = (session.books.lock().take_met(&mut behind, progress.reached), now + MEET_EVERY);
+            }
+            let is_review = now - last_review >= REVIEW_EVERY;
             if is_due || is_review || !met.is_empty() {
                 feed.give()?;
                 waiting_since = None;
@@ -183,20 +186,14 @@ impl<D: Database> Round<'_, D> {
                 return Ok(());
             }
             if is_review {
+                session.show(&format!("the log is {}", feed.review()?.unwrap_or_else(|| lag(progress.time_ms))));
                 last_review = Instant::now();
-                self.show_lag(progress.time_ms);
-                if behind.is_empty() && std::mem::take(&mut has_met_stranger) {
+                let is_settled = |stream| missing.contains(&stream) || session.books.lock().is_completed(stream);
+                if behind.is_empty() && (0..plan.streams.len()).all(is_settled) && std::mem::take(&mut has_met_stranger)
+                {
                     self.look_for_tables(missing, &mut told)?;
                 }
             }
-        }
-    }
-
-    fn show_lag(&self, time_ms: Option<i64>) {
-        let now_ms = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64;
-        match time_ms.map(|time_ms| (now_ms - time_ms) / 1000) {
-            Some(seconds @ 2..) => self.session.show(&format!("the log is {seconds} s behind")),
-            _ => self.session.show("the log is up to date"),
         }
     }
 
@@ -212,15 +209,25 @@ impl<D: Database> Round<'_, D> {
         found.retain(|stream| {
             stream.updates == Updates::FromLog && !known.contains(&stream.label()) && output.would_select(stream)
         });
-        let keyless = Vec::from_iter(found.iter().filter(|stream| stream.key.is_empty()).map(Stream::label));
-        for label in keyless.iter().filter(|label| told.insert((*label).clone())) {
-            self.session
-                .warn(&format!("new tables wait: {label} has no key; give it one, or add --skip-stream '{label}'"));
+        if found.is_empty() {
+            return Ok(());
         }
-        if found.is_empty() || !keyless.is_empty() {
+        let refusals = database.refusals(&self.halt, &found)?;
+        for refusal in refusals.iter().filter(|refusal| told.insert(refusal.to_string())) {
+            self.session.warn(&format!("new tables wait: {refusal}; {}", refusal.hint().unwrap_or_default()));
+        }
+        if !refusals.is_empty() {
             return Ok(());
         }
         self.has_newcomers.store(true, Ordering::Relaxed);
         Err(Fault::Halted)
+    }
+}
+
+fn lag(time_ms: Option<i64>) -> String {
+    let now_ms = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64;
+    match time_ms.map(|time_ms| (now_ms - time_ms) / 1000) {
+        Some(seconds @ 2..) => format!("{seconds} s behind"),
+        _ => "up to date".into(),
     }
 }

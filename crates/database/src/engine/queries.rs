@@ -1,13 +1,15 @@
-//! The streams that are read by queries alone: whole tables, and what is new by a cursor.
+//! The streams that are read by queries alone: whole tables, and what is new by a cursor. They hold nothing at the
+//! source.
 
 use std::time::Duration;
 
-use chferry_core::{Change, Result};
+use chferry_core::{Change, Error, Result};
 
-use super::cursor::{AT_GOAL, Cursor};
-use super::scan::{self, Scan, Work};
-use super::{Books, Database, Outcome, Place, Position, Purpose, Session, Table};
-use crate::{Halt, Ranges, snapshot_row};
+use super::join::snapshot_row;
+use super::scan::{self, Work};
+use super::ties::AT_GOAL;
+use super::{Books, Cursor, Database, Outcome, Parts, Place, Position, Purpose, Reader, Session, Table};
+use crate::{Halt, Ranges};
 
 /// While following, how often a cursor is asked at most.
 const POLL: Duration = Duration::from_secs(1);
@@ -50,26 +52,27 @@ fn read_once<D: Database>(session: &Session<'_, D>, halt: &Halt, streams: &[usiz
 fn prepare<D: Database>(session: &Session<'_, D>, reader: &mut D::Reader, table: &D::Table) -> Outcome<(), D> {
     let stream = table.stream();
     let column = session.plan.streams[stream].stream.cursor.as_deref();
-    let saved = take_up::<D>(&mut session.books.lock(), table, column)?;
-    let mut position = Position::<D> { log: None, ..saved.unwrap_or_else(|| Position::<D>::new(D::Layout::default())) };
+    let saved = take_up(&mut session.books.lock(), table, column)?;
+    let has_ended = column.is_none() && saved.as_ref().is_some_and(Position::is_bare);
+    let mut position = Position { log: None, ..saved.unwrap_or_default() };
     position.cursor = column.map(|column| position.cursor.take().unwrap_or_else(|| Cursor::new(column)));
     D::lay_out(table, &mut position.layout, None);
-    if position.scan.is_none() {
+    if position.scan.is_none() && !has_ended {
         let is_selective = position.cursor.as_ref().is_some_and(|cursor| cursor.has_begun);
-        let (below, at_goal) =
-            position.cursor.as_mut().map_or(Ok((true, false)), |cursor| cursor.aim(session, reader, table))?;
-        let mut scan = Scan::plan::<D>(reader, table, if is_selective { 1 } else { session.range_count(stream) })?;
-        if !below {
+        let aimed = position.cursor.as_mut().map(|cursor| reader.aim(session, table, cursor)).transpose()?;
+        let parts = aimed.unwrap_or(Parts { has_ranges: true, has_ties: false });
+        let mut scan = reader.plan(session, table, is_selective)?;
+        if !parts.has_ranges {
             scan.ranges = Ranges::default();
         }
-        if at_goal {
+        if parts.has_ties {
             scan.ranges.add(AT_GOAL, []);
         }
         position.scan = Some(scan).filter(|scan| !scan.ranges.is_empty());
     }
     let (books, has_rows_to_read) = (&mut session.books.lock(), position.scan.is_some());
     *books.position_mut(stream) = Some(position);
-    if has_rows_to_read { Ok(()) } else { Ok(finish::<D>(books, stream)?) }
+    if has_rows_to_read { Ok(()) } else { Ok(finish(books, stream)?) }
 }
 
 /// As much of the saved position as a new view can go on from.
@@ -78,21 +81,47 @@ fn take_up<D: Database>(
     table: &D::Table,
     cursor: Option<&str>,
 ) -> Result<Option<Position<D>>> {
-    let stream = table.stream();
+    let (stream, label) = (table.stream(), books.label(table.stream()));
     let Some(mut saved) = books.position(stream).cloned() else { return Ok(None) };
+    let (drift, is_cut) = (D::drift(table, &saved), books.has_uncovered_rows(stream));
     let has_other_cursor = saved.cursor.as_ref().map(|cursor| cursor.column.as_str()) != cursor;
-    let is_changed = saved.scan.as_ref().is_some_and(|scan| scan.fingerprint != table.fingerprint());
-    if books.start_over(stream, is_changed, has_other_cursor, cursor.is_some())? {
+    let has_drifted = drift.order.is_some() || drift.values.is_some() || drift.is_rewritten;
+    if (has_drifted || has_other_cursor || is_cut) && books.withdraw(stream)? {
+        *books.position_mut(stream) = None;
         return Ok(None);
     }
-    if is_changed {
+    if is_cut {
+        return Err(Error::new(format!("the read of {label} was cut short, and cannot go on from the middle"))
+            .with_hint("run the same command again"));
+    }
+    if has_other_cursor && cursor.is_some() {
+        return Err(Error::usage(format!("{label} has been synced by its log, in full or by another cursor"))
+            .with_hint("add --resync to rebuild it by this cursor"));
+    }
+    if let Some(reason) = drift.order {
+        books.refuse_repeat(stream, reason)?;
         saved.scan = None;
-        let label = books.label(stream);
-        books.ask_attention(format!("{label} was altered halfway through a read, so some of its rows arrive twice"));
+    }
+    match drift.values {
+        Some(reason) if books.is_appended(stream) => books.leave_appended(stream, &reason),
+        Some(reason) => {
+            books.refuse_repeat(stream, &reason)?;
+            books.warn(&format!("{label} is read again, since {reason}"));
+            return Ok(None);
+        }
+        None => {}
     }
     Ok(Some(saved))
 }
 
+/// A cursor leaves a position behind. So does a full append that the log has no place for, which must not follow it.
 fn finish<D: Database>(books: &mut Books<'_, D>, stream: usize) -> Result<()> {
-    books.end_query(stream, Cursor::reach_goal)
+    let is_remembered = books.is_appended(stream) && books.shared.log.is_none();
+    let position = books.position_mut(stream);
+    match position.as_mut().and_then(|position| position.cursor.as_mut()) {
+        Some(cursor) => cursor.reach_goal(),
+        None if is_remembered => {}
+        None => *position = None,
+    }
+    if books.is_completed(stream) { books.checkpoint(stream) } else { books.complete(stream) }
 }

@@ -4,14 +4,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 
-use chferry_core::source::{Output, ReadPlan, Source, Stream};
+use chferry_core::source::{Extent, Output, ReadPlan, Source, Stream};
 use chferry_core::{Context, Error, Report, Result};
 
 use super::{Books, Database, Obstacles, Outcome, Session, log, queries};
-use crate::{Fault, Halt, logged_and_queried, persist};
+use crate::fault::persist;
+use crate::{Fault, Halt};
 
 pub struct DatabaseSource<D> {
-    database: D,
+    pub database: D,
     has_newcomers: AtomicBool,
 }
 
@@ -46,7 +47,7 @@ impl<D: Database> Source for DatabaseSource<D> {
     }
 
     fn read(&mut self, plan: &ReadPlan, output: &dyn Output, context: &Context) -> Result<()> {
-        let (logged, queried) = logged_and_queried(plan);
+        let (logged, queried): (Vec<_>, Vec<_>) = (0..plan.streams.len()).partition(|stream| reads_log(plan, *stream));
         let books = Mutex::new(Books::<D>::open(plan, output, context)?);
         let session = &Session { database: &self.database, plan, context, books, output };
         let halt = &Halt::new(&context.stop).nested();
@@ -69,6 +70,12 @@ impl<D: Database> Source for DatabaseSource<D> {
     fn has_new_streams(&self) -> bool {
         self.has_newcomers.load(Ordering::Relaxed)
     }
+}
+
+/// Otherwise the stream is read by queries.
+pub fn reads_log(plan: &ReadPlan, stream: usize) -> bool {
+    let stream = &plan.streams[stream];
+    stream.stream.cursor.is_none() && (plan.follow || stream.extent == Extent::New)
 }
 
 fn warn_of(obstacles: &[Error], context: &Context) {

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use chferry_core::{Change, Rows, Settled};
-use chferry_database::engine::{Feed, Place as _, Progress, Rank, Session, Table};
-use chferry_database::{Halt, Join};
+use chferry_database::Halt;
+use chferry_database::engine::{Feed, Join, Place as _, Progress, Rank, Session, Table};
 
 use super::ddl::{Clause, Effect, effect};
 use super::log::{Log, Step};
@@ -41,7 +41,7 @@ pub(crate) struct Follower<'a, 's> {
 
 struct Followed<'a> {
     selected: &'a Selected,
-    join: Join<Rank>,
+    join: Join,
     layout: Layout,
     /// With the map and the era that it was made for.
     relation: Option<(Arc<TableMap>, Rank, Arc<Relation>)>,
@@ -139,7 +139,7 @@ impl<'a, 's> Follower<'a, 's> {
         let touch = |name: &TableName| match &effect {
             Effect::Alters(altered, clauses, _) if is(name, altered) => Some((&clauses[..], false)),
             Effect::Alters(_, _, Some(partner)) if is(name, partner) => Some((&[Clause::Refill][..], false)),
-            Effect::Replaces(names) if names.iter().any(|other| is(name, other)) => {
+            Effect::Drops(names) | Effect::Renames(names) if names.iter().any(|other| is(name, other)) => {
                 Some((&[Clause::Unknown][..], true))
             }
             Effect::DropsDatabase(database) if is_same(&name.0, database) => Some((&[Clause::Unknown][..], true)),
@@ -156,7 +156,9 @@ impl<'a, 's> Follower<'a, 's> {
                     let needs_no_rows = layout.at(rank).is_some() && !clauses.contains(&Clause::Refill);
                     match reason {
                         _ if books.join(stream).is_in_snapshot(rank) => {}
-                        _ if is_replaced => books.let_vanish(stream),
+                        // A table that is renamed can come back, or be a copy of the one whose name it takes.
+                        _ if matches!(effect, Effect::Renames(_)) => books.let_vanish(stream),
+                        _ if is_replaced => books.replace(stream, "it was dropped"),
                         Some(reason) if needs_no_rows && books.would_repeat_rows(stream) => {
                             books.leave_appended(stream, &reason)
                         }
@@ -186,7 +188,7 @@ impl<'a, 's> Follower<'a, 's> {
             }
             _ => {}
         }
-        Ok(matches!(effect, Effect::Creates | Effect::Replaces(_) | Effect::Alters(..)))
+        Ok(matches!(effect, Effect::Creates | Effect::Renames(_) | Effect::Alters(..)))
     }
 }
 

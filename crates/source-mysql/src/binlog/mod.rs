@@ -22,4 +22,4 @@ pub(crate) use follower::Follower;
 pub use layout::Layout;
 pub(crate) use overlap::{Overlap, commits_under_way, leave_since};
 pub use place::Place;
-pub(crate) use rules::{obstacles, review};
+pub(crate) use rules::{obstacles, refusals, review};

@@ -78,13 +78,7 @@ pub(crate) fn leave_since(
 ) -> Outcome<()> {
     let start = session.books.lock().shared.log.as_ref().ok_or(Fault::Altered)?.at(since);
     let collations = session.database.collations(connection)?;
-    let before = Vec::from_iter(tables.iter().map(|table| table.left_to_log.clone()));
-    let outcome = leave_changed(session, &mut open(session, connection, &start)?, &collations, tables, until);
-    // Ahead of an ALTER TABLE, other columns may have been taken for the key.
-    if outcome.is_err() {
-        tables.iter_mut().zip(before).for_each(|(table, keys)| table.left_to_log = keys);
-    }
-    outcome
+    leave_changed(session, &mut open(session, connection, &start)?, &collations, tables, until)
 }
 
 /// Has the tables leave out each key that the log changes below `until`.

@@ -67,6 +67,15 @@ pub(crate) fn obstacles(connection: &mut Connection, tables: &[Table]) -> Outcom
     Ok(Obstacles { log_lacks, others: obstacles })
 }
 
+/// What stops each of these tables from being read from the log.
+pub(crate) fn refusals(connection: &mut Connection, tables: &[Table]) -> Outcome<Vec<Error>> {
+    let (server, mut refusals) = (Server::read(connection)?, Vec::new());
+    for table in tables {
+        refusals.extend(table.refusal_to_read(connection)?.or_else(|| server.lack_of(table, &table.key, |_| true)));
+    }
+    Ok(refusals)
+}
+
 impl Server {
     fn read(connection: &mut Connection) -> Outcome<Self> {
         let rows = connection.query(

@@ -12,7 +12,8 @@ use chferry_database::text::list;
 use crate::client::{Connection, TextRow, literal, name};
 use crate::fault::{Fault, Outcome, code};
 pub(crate) use column::Column;
-pub use selected::Selected;
+pub(crate) use selected::describe;
+pub use selected::{Notes, Selected};
 
 const SYSTEM_DATABASES: &str = "'information_schema', 'mysql', 'performance_schema', 'sys'";
 

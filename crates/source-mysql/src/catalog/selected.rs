@@ -1,6 +1,8 @@
 //! A stream's table, less the columns that are excluded under any name that they have had.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use serde::{Deserialize, Serialize};
 
 use chferry_core::{Result, Role};
 use chferry_database::engine::{self, Session};
@@ -11,6 +13,12 @@ use crate::MySql;
 
 /// Each column's name, with the one that it was excluded under.
 type Exclusions = Vec<(String, Option<String>)>;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Notes {
+    /// For each stream that has excluded columns.
+    exclusions: BTreeMap<String, Exclusions>,
+}
 
 #[derive(Default)]
 pub struct Selected {
@@ -29,7 +37,7 @@ impl Selected {
         let fields = shape.fields();
         let named = fields.iter().filter(|field| field.role == Role::Excluded).map(|field| field.name.clone());
         let mut excluded: BTreeSet<_> = named.collect();
-        let before = books.shared.exclusions.remove(&label).unwrap_or_default();
+        let before = books.shared.notes.exclusions.remove(&label).unwrap_or_default();
         if !excluded.is_empty() {
             let now = trace(&before, &Vec::from_iter(table.columns.iter().map(|column| &*column.name)), &excluded);
             for (name, old) in now.iter().filter_map(|(name, old)| Some((name, old.as_ref()?))) {
@@ -38,9 +46,9 @@ impl Selected {
                 }
                 shape.exclude(name);
             }
-            books.shared.exclusions.insert(label.clone(), now);
+            books.shared.notes.exclusions.insert(label.clone(), now);
         }
-        if books.shared.exclusions.get(&label).map_or(&[][..], Vec::as_slice) != before {
+        if books.shared.notes.exclusions.get(&label).map_or(&[][..], Vec::as_slice) != before {
             books.checkpoint_all(None)?;
         }
         let selected = Self { stream, table, excluded, left_to_log: HashSet::new() };
@@ -65,17 +73,22 @@ impl Selected {
         let fit = |name: &String| self.table.column(name).filter(|column| self.wants(name) && column.is_comparable());
         self.table.is_key_ordered.then(|| self.table.key.iter().map(fit).collect())?
     }
+
+    /// It is another whenever a read that is under way cannot go on.
+    pub(crate) fn fingerprint(&self) -> String {
+        describe(self.ordered_key().unwrap_or_default())
+    }
 }
 
 impl engine::Table for Selected {
     fn stream(&self) -> usize {
         self.stream
     }
+}
 
-    fn fingerprint(&self) -> String {
-        let key = self.ordered_key().unwrap_or_default();
-        list(key.iter().map(|column| format!("{} {} {}", column.name, column.definition, column.charset)))
-    }
+/// Each column's name and all that decides how its values are sent.
+pub(crate) fn describe<'a>(columns: impl IntoIterator<Item = &'a Column>) -> String {
+    list(columns.into_iter().map(|column| format!("{} {} {}", column.name, column.definition, column.charset)))
 }
 
 /// MySQL does not tell which column a new name stands for. So one is excluded if an excluded name is gone, or if it

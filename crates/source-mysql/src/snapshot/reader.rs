@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use chferry_database::Bound;
-use chferry_database::engine::{self, Filter, Sink, Task};
+use chferry_database::engine::{
+    self, ContentMark, Cursor, Filter, KeyOrder, Parts, Probe, Scan, Session, Sink, Table, Task,
+};
 
 use super::statements;
 use crate::MySql;
-use crate::catalog::{Column, Selected};
+use crate::catalog::{Column, Selected, describe};
 use crate::client::{Connection, Reader, name};
 use crate::fault::{Fault, Outcome};
 use crate::values::{Cell, Collations, Format, Row, RowWriter, key_hash, split_row};
@@ -64,9 +66,8 @@ impl TableReader {
         Ok(ends
             .map(|(low, high)| (1..count).map(|step| vec![(low + (high - low) * step / count).to_string()]).collect()))
     }
-}
 
-impl engine::Reader<MySql> for TableReader {
+    /// The keys that cut the table into about `count` ranges. `None` if it can only be read in one piece.
     fn cuts(&mut self, selected: &Selected, count: u64) -> Outcome<Option<Vec<Bound>>> {
         let Some(key) = selected.ordered_key() else { return Ok(None) };
         let rows = selected.table.estimated_rows.unwrap_or(0);
@@ -87,7 +88,9 @@ impl engine::Reader<MySql> for TableReader {
         }
         Ok(Some(cuts))
     }
+}
 
+impl Probe<MySql> for TableReader {
     fn highest(&mut self, selected: &Selected, filter: &Filter) -> Outcome<Option<String>> {
         let rest = format!(
             "WHERE {} ORDER BY {} DESC LIMIT 1",
@@ -105,13 +108,32 @@ impl engine::Reader<MySql> for TableReader {
         count.and_then(|count| count.parse().ok()).ok_or_else(Fault::malformed)
     }
 
-    fn read(&mut self, task: &Task<'_, Selected>, sink: &mut Sink<'_, '_, MySql>) -> Outcome<()> {
+    fn columns(selected: &Selected) -> String {
+        describe(selected.columns())
+    }
+}
+
+impl engine::Reader<MySql> for TableReader {
+    fn plan(&mut self, session: &Session<'_, MySql>, table: &Selected, is_selective: bool) -> Outcome<Scan<KeyOrder>> {
+        Ok(Scan::by_key(table.fingerprint(), self.cuts(table, session.range_count(table.stream(), is_selective))?))
+    }
+
+    fn aim(
+        &mut self,
+        session: &Session<'_, MySql>,
+        table: &Selected,
+        cursor: &mut Cursor<ContentMark>,
+    ) -> Outcome<Parts> {
+        cursor.aim(session, self, table)
+    }
+
+    fn read(&mut self, task: &Task<'_, MySql>, sink: &mut Sink<'_, '_, MySql>) -> Outcome<()> {
         let (selected, label) = (task.table, task.table.table.label());
         let columns = Vec::from_iter(selected.columns());
         let place = |name: &String| columns.iter().position(|column| column.name == *name);
         let order = selected.ordered_key().unwrap_or_default();
         let order_cells = Vec::from_iter(order.iter().filter_map(|column| place(&column.name)));
-        let stream = &sink.session.plan.streams[engine::Table::stream(selected)].stream;
+        let stream = &sink.session.plan.streams[selected.stream()].stream;
         let key_cells = Vec::from_iter(stream.key.iter().filter_map(place));
         let cells = self.start(&statements::select(task, &order)?, &columns)?;
         self.connection.is_bulk = true;

@@ -5,13 +5,14 @@ use chferry_database::Bound;
 use chferry_database::engine::{Comparison, Filter, Task};
 use chferry_database::text::list;
 
+use crate::MySql;
 use crate::catalog::{Column, Selected};
 use crate::client::name;
 use crate::fault::Outcome;
 
-pub(super) fn select(task: &Task<'_, Selected>, key: &[&Column]) -> Outcome<String> {
+pub(super) fn select(task: &Task<'_, MySql>, key: &[&Column]) -> Outcome<String> {
     let mut conditions = Vec::new();
-    if let Some(filter) = &task.filter {
+    if let Some(filter) = &task.filter() {
         conditions.push(condition(task.table, filter)?);
     }
     if let Some(after) = &task.range.after {

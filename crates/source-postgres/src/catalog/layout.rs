@@ -3,12 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Form, Selected, Table};
-use crate::client::list;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Layout {
     pub oid: u32,
     /// Each column's name, type and modifier, by its number.
@@ -17,10 +15,22 @@ pub(crate) struct Layout {
     pub retired: BTreeSet<String>,
     /// The columns that were not read.
     withheld: BTreeSet<i16>,
-    /// It changes whenever any column is altered.
     stamp: u64,
     /// The file of each leaf.
     files: BTreeMap<u32, u32>,
+    /// For a table that its publication does not list by name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub standing: Option<Standing>,
+}
+
+/// What shows that a publication of all tables, or of a schema, has been without a table for a while.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Standing {
+    pub placed_by: Option<String>,
+    /// The schema's entry in the publication.
+    pub schema_entry: u32,
+    /// SET UNLOGGED and SET LOGGED change it. Without a table of long values, so do TRUNCATE and VACUUM FULL.
+    pub storage: u32,
 }
 
 impl Layout {
@@ -40,8 +50,9 @@ impl Layout {
                 .filter(|column| !selected.wants(&column.name))
                 .map(|column| column.number)
                 .collect(),
-            stamp: stamp(table),
+            stamp: table.stamp(),
             files: table.leaves.iter().map(|leaf| (leaf.oid, leaf.file)).collect(),
+            standing: before.and_then(|old| old.standing.clone()),
         }
     }
 
@@ -54,17 +65,14 @@ impl Layout {
         self.files.iter().any(|(oid, file)| !table.leaves.iter().any(|leaf| (leaf.oid, leaf.file) == (*oid, *file)))
     }
 
-    /// The partitions that `table` has gained.
-    pub fn new_leaves(&self, table: &Table) -> Vec<u32> {
-        table.leaves.iter().map(|leaf| leaf.oid).filter(|oid| !self.files.contains_key(oid)).collect()
+    /// The partitions that `table` has gained, and that may have brought rows with them.
+    pub fn attached_leaves(&self, table: &Table) -> impl Iterator<Item = u32> {
+        table.leaves.iter().filter(|leaf| !leaf.is_native && !self.files.contains_key(&leaf.oid)).map(|leaf| leaf.oid)
     }
 
     /// Why the rows that were read under this layout may not be those of the table now.
     pub fn why_stale(&self, selected: &Selected) -> Option<String> {
         let table = &selected.table;
-        if self.oid != table.oid {
-            return Some("it was created anew".into());
-        }
         let lost_partition = table.form == Form::Partitioned && self.have_rows_moved(table);
         self.why_values_differ(selected)
             .or(lost_partition.then(|| "a partition was detached, emptied or rewritten".into()))
@@ -87,10 +95,6 @@ impl Layout {
             }
         }
         // TRUNCATE and VACUUM FULL also give a table a new file, but alter no column.
-        (self.have_rows_moved(table) && self.stamp != stamp(table)).then(|| "ALTER TABLE has rewritten it".into())
+        (self.have_rows_moved(table) && self.stamp != table.stamp()).then(|| "ALTER TABLE has rewritten it".into())
     }
-}
-
-fn stamp(table: &Table) -> u64 {
-    xxh3_64(list(table.columns.iter().map(|column| &column.altered_by)).as_bytes())
 }

@@ -2,11 +2,15 @@
 
 mod layout;
 mod selected;
+mod size;
 #[cfg(test)]
 pub(crate) mod tests;
 mod types;
 
+use std::sync::Arc;
+
 use serde::Deserialize;
+use xxhash_rust::xxh3::xxh3_64;
 
 use chferry_core::source::{FieldList, Stream, Updates};
 use chferry_core::{DataType, Error, Field};
@@ -14,9 +18,10 @@ use chferry_core::{DataType, Error, Field};
 use crate::client::{Connection, list, literal, name};
 use crate::fault::Outcome;
 use crate::values::{Cell, Kind};
-pub(crate) use layout::Layout;
+pub(crate) use layout::{Layout, Standing};
 pub(crate) use selected::{Exclusion, Selected};
-pub(crate) use types::Types;
+pub(crate) use size::{Size, measure, sizes};
+use types::Types;
 
 const TABLES: &str = include_str!("tables.sql");
 
@@ -34,6 +39,11 @@ pub(crate) struct Table {
     /// Whether the role may select from the table as a whole, which its system columns need.
     pub is_readable: bool,
     pub hides_rows: bool,
+    /// The transaction that last put it into a schema.
+    pub placed_by: Option<String>,
+    /// All that the database had when the table was read.
+    #[serde(skip)]
+    pub types: Arc<Types>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -78,6 +88,10 @@ pub(crate) struct Leaf {
     pub form: Form,
     /// It changes whenever the table is rewritten or truncated.
     pub file: u32,
+    /// The table of its long values, or zero. Only an ALTER TABLE that rewrites it gives it another.
+    pub toast: u32,
+    /// It was created as a partition of the table, so it has had no row outside.
+    pub is_native: bool,
     pub is_logged: bool,
     pub is_readable: bool,
     pub estimated_rows: i64,
@@ -87,6 +101,9 @@ pub(crate) struct Leaf {
     pub identity: Vec<String>,
     /// The columns that were added with a value that its older rows do not store.
     pub backfilled: Vec<String>,
+    /// Zero until it is measured.
+    #[serde(skip)]
+    pub size: Size,
 }
 
 /// The index of the replica identity, else the primary key.
@@ -96,39 +113,40 @@ pub(crate) struct Key {
     pub is_deferrable: bool,
 }
 
-pub(crate) struct Catalog {
-    pub tables: Vec<Table>,
-    pub types: Types,
-}
-
-impl Catalog {
-    /// The tables of these streams, or all.
-    pub fn read(connection: &mut Connection, streams: Option<&[&Stream]>) -> Outcome<Self> {
-        let pair = |stream: &&Stream| {
-            format!("({}, {})", literal(stream.namespace.as_deref().unwrap_or_default()), literal(&stream.name))
-        };
-        let only =
-            streams.map(|streams| format!("AND (n.nspname, c.relname) IN (VALUES {})", list(streams.iter().map(pair))));
-        let mut tables: Vec<Table> =
-            connection.select(&format!("{TABLES} {} ORDER BY 2, 3", only.unwrap_or_default()))?;
-        let types = Types::read(connection)?;
-        for column in tables.iter_mut().flat_map(|table| &mut table.columns) {
-            let (kind, modifier) = types.resolve(column.type_oid, column.modifier);
-            // Every value of a column that is declared with several levels would have to be rescued.
-            let shown = if kind.array && column.dimensions > 1 { Kind::OTHER } else { kind };
-            (column.kind, column.data_type) = (kind, shown.data_type(modifier, !column.not_null));
-        }
-        Ok(Self { tables, types })
+/// The tables of these streams, or all.
+pub(crate) fn read(connection: &mut Connection, streams: Option<&[&Stream]>) -> Outcome<Vec<Table>> {
+    let pair = |stream: &&Stream| {
+        format!("({}, {})", literal(stream.namespace.as_deref().unwrap_or_default()), literal(&stream.name))
+    };
+    let only = match streams {
+        Some([]) => return Ok(Vec::new()),
+        Some(streams) => format!("AND (n.nspname, c.relname) IN (VALUES {})", list(streams.iter().map(pair))),
+        None => String::new(),
+    };
+    let mut tables: Vec<Table> = connection.select(&format!("{TABLES} {only} ORDER BY 2, 3"))?;
+    let types = Arc::new(Types::read(connection)?);
+    for column in tables.iter_mut().flat_map(|table| &mut table.columns) {
+        let (kind, modifier) = types.resolve(column.type_oid, column.modifier);
+        // Every value of a column that is declared with several levels would have to be rescued.
+        let shown = if kind.array && column.dimensions > 1 { Kind::OTHER } else { kind };
+        (column.kind, column.data_type) = (kind, shown.data_type(modifier, !column.not_null));
     }
-
-    pub fn table_of(&self, stream: &Stream) -> Option<&Table> {
-        self.tables.iter().find(|table| table.name == stream.name && Some(&table.schema) == stream.namespace.as_ref())
-    }
+    tables.iter_mut().for_each(|table| table.types = types.clone());
+    Ok(tables)
 }
 
 impl Table {
     pub fn label(&self) -> String {
         format!("{}.{}", self.schema, self.name)
+    }
+
+    pub fn is_of(&self, stream: &Stream) -> bool {
+        self.name == stream.name && Some(&self.schema) == stream.namespace.as_ref()
+    }
+
+    /// It changes whenever any column is altered.
+    pub fn stamp(&self) -> u64 {
+        xxh3_64(list(self.columns.iter().map(|column| &column.altered_by)).as_bytes())
     }
 
     pub fn sql(&self) -> String {
@@ -190,6 +208,12 @@ impl Table {
             Error::new(format!("row-level security may hide rows of {label} from {user}"))
                 .with_hint(format!("run in Postgres: ALTER ROLE {user} BYPASSRLS;"))
         })
+    }
+}
+
+impl Leaf {
+    pub fn has_identity(&self) -> bool {
+        self.has_full_identity || !self.identity.is_empty()
     }
 }
 

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use chferry_core::source::StreamPlan;
 use chferry_core::{Result, Role};
+use chferry_database::engine;
 
 use super::{Column, Table};
 
@@ -14,6 +15,14 @@ pub(crate) struct Selected {
     pub stream: usize,
     pub table: Table,
     excluded: BTreeSet<String>,
+    /// For a snapshot that leaves some rows to the log, the condition that the others meet in a table called `t`.
+    pub only_rows: Option<String>,
+}
+
+impl engine::Table for Selected {
+    fn stream(&self) -> usize {
+        self.stream
+    }
 }
 
 /// A column that was excluded as `field`.
@@ -53,7 +62,7 @@ impl Selected {
             }
         }
         excluded.extend(exclusions.iter().filter(|known| known.stream == label).flat_map(|known| known.names.clone()));
-        let selected = Self { stream, table, excluded };
+        let selected = Self { stream, table, excluded, only_rows: None };
         let renamed = fields.iter().filter(|field| field.role != Role::Excluded && !selected.wants(&field.name));
         renamed.for_each(|field| plan.shape.exclude(&field.name));
         let typed: BTreeSet<_> =

@@ -9,6 +9,10 @@ SELECT
     ) AS of_extension,
     coalesce(has_table_privilege(c.oid, 'SELECT'), false) AS is_readable,
     c.relrowsecurity AND row_security_active(c.oid) AS hides_rows,
+    (
+        SELECT min(xmin::text) FROM pg_depend
+        WHERE classid = 'pg_class'::regclass AND objid = c.oid AND refclassid = 'pg_namespace'::regclass
+    ) AS placed_by,
     ARRAY(
         SELECT json_build_object(
             'number', attnum,
@@ -35,14 +39,24 @@ SELECT
         FROM pg_index WHERE indrelid = c.oid AND (indisprimary OR indisreplident) ORDER BY indisreplident DESC LIMIT 1
     ) AS key,
     ARRAY(
-        WITH RECURSIVE tree (oid) AS (
-            SELECT c.oid UNION ALL SELECT inhrelid FROM tree JOIN pg_inherits ON inhparent = tree.oid WHERE c.relkind = 'p'
+        WITH RECURSIVE tree (oid, is_native) AS (
+            SELECT c.oid, true
+            UNION ALL
+            -- Attaching a table updates the row of each of its own columns, and of no system column.
+            SELECT inhrelid, is_native AND EXISTS (
+                SELECT FROM pg_attribute own JOIN pg_attribute system USING (attrelid)
+                WHERE attrelid = inhrelid AND own.attnum > 0 AND own.attinhcount > 0 AND system.attnum = -1
+                    AND own.xmin = system.xmin AND own.cmin = system.cmin
+            )
+            FROM tree JOIN pg_inherits ON inhparent = tree.oid WHERE c.relkind = 'p'
         )
         SELECT json_build_object(
             'oid', l.oid::int8,
             'sql', format('%s.%I', l.relnamespace::regnamespace, l.relname),
             'form', l.relkind,
             'file', l.relfilenode::int8,
+            'toast', l.reltoastrelid::int8,
+            'is_native', is_native,
             'is_logged', l.relpersistence = 'p',
             'is_readable', has_schema_privilege(l.relnamespace, 'USAGE') AND has_table_privilege(l.oid, 'SELECT') IS TRUE,
             'estimated_rows', l.reltuples::int8,

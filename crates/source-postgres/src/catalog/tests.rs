@@ -26,6 +26,8 @@ pub(crate) fn table(names: &[&str]) -> Table {
         sql: "public.t".into(),
         form: Form::Table,
         file: 1,
+        toast: 0,
+        is_native: true,
         is_logged: true,
         is_readable: true,
         estimated_rows: 0,
@@ -33,6 +35,7 @@ pub(crate) fn table(names: &[&str]) -> Table {
         has_full_identity: false,
         identity: vec!["id".into()],
         backfilled: Vec::new(),
+        size: Size::default(),
     };
     Table {
         oid: 1,
@@ -45,6 +48,8 @@ pub(crate) fn table(names: &[&str]) -> Table {
         key: Some(Key { columns: vec!["id".into()], is_deferrable: false }),
         is_readable: true,
         hides_rows: false,
+        placed_by: None,
+        types: Arc::default(),
     }
 }
 
@@ -88,7 +93,6 @@ fn only_changes_that_the_log_lacks_make_rows_stale() {
     assert!(is_stale(&["id", "price"], |_| {}));
     assert!(is_stale(&["id", "", "cost"], |_| {}));
     assert!(is_stale(&["id", "cost", "tier"], |defaulted| defaulted.leaves[0].backfilled.push("tier".into())));
-    assert!(is_stale(&["id", "cost"], |recreated| recreated.oid = 2));
     assert!(is_stale(&["id", "cost"], |retyped| (retyped.leaves[0].file, retyped.columns[1].altered_by) =
         (2, "701".into())));
     assert!(is_stale(&["id", "cost"], |detached| (detached.form, detached.leaves) = (Form::Partitioned, Vec::new())));

@@ -15,9 +15,10 @@ const TYPES: &str = "SELECT t.oid::int8 AS oid, t.typbasetype::int8 AS domain_of
     WHERE NOT EXISTS (SELECT FROM pg_class WHERE reltype = t.oid AND relkind <> 'c') \
         AND NOT EXISTS (SELECT FROM pg_class WHERE reltype = t.typelem AND reltype <> 0 AND relkind <> 'c')";
 
+#[derive(Debug, Default)]
 pub(crate) struct Types(HashMap<u32, Type>);
 
-#[derive(Deserialize)]
+#[derive(Debug, Deserialize)]
 struct Type {
     oid: u32,
     domain_of: u32,

@@ -162,6 +162,10 @@ impl Connection {
         self.buffered_message()?.ok_or_else(Fault::malformed)
     }
 
+    pub fn has_message(&self) -> Outcome<bool> {
+        Ok(self.whole_message(0)?.is_some())
+    }
+
     /// The next message, if all of it has been received.
     #[inline]
     pub fn buffered_message(&mut self) -> Outcome<Option<(u8, &[u8])>> {

@@ -15,6 +15,8 @@ pub(crate) use settings::Settings;
 pub(crate) use startup::{APPLICATION_NAME, Connector};
 pub(crate) use wire::Reader;
 
+pub(crate) const BEGIN_SNAPSHOT: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
+
 /// A user's name as an SQL identifier.
 pub(crate) fn name(text: &str) -> String {
     format!("\"{}\"", text.replace('"', "\"\""))

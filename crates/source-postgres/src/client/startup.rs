@@ -4,6 +4,7 @@ use std::io::{Read, Write};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
+use parking_lot::Mutex;
 use postgres_protocol::authentication::md5_hash;
 use postgres_protocol::authentication::sasl::{ChannelBinding, SCRAM_SHA_256, SCRAM_SHA_256_PLUS, ScramSha256};
 
@@ -55,15 +56,37 @@ type Dialled = (Box<dyn Transport>, Option<Vec<u8>>);
 pub(crate) struct Connector {
     pub settings: Settings,
     tls: OnceLock<Result<Arc<ClientConfig>>>,
+    idle: Mutex<Vec<Connection>>,
 }
 
 impl Connector {
     pub fn new(settings: Settings) -> Self {
-        Self { settings, tls: OnceLock::new() }
+        Self { settings, tls: OnceLock::new(), idle: Mutex::default() }
     }
 
     pub fn connect(&self, halt: &Halt) -> Outcome<Connection> {
-        self.first_that_answers(halt, false)
+        self.take_idle(halt).map_or_else(|| self.first_that_answers(halt, false), Ok)
+    }
+
+    pub fn take_idle(&self, halt: &Halt) -> Option<Connection> {
+        loop {
+            let mut connection = self.idle.lock().pop()?;
+            connection.halt = halt.clone();
+            // The server may have closed it meanwhile.
+            if connection.execute("").is_ok() {
+                return Some(connection);
+            }
+        }
+    }
+
+    /// Keeps a connection that is in no transaction for its next user.
+    pub fn put_back(&self, connection: Connection) {
+        self.idle.lock().push(connection);
+    }
+
+    pub fn with<T>(&self, halt: &Halt, work: impl FnOnce(&mut Connection) -> Outcome<T>) -> Outcome<T> {
+        let mut connection = self.connect(halt)?;
+        work(&mut connection).inspect(|_| self.put_back(connection))
     }
 
     /// A session that also takes replication commands.

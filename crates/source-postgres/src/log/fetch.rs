@@ -3,7 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
-use super::Join;
+use chferry_database::engine::Join;
+
 use super::pgoutput::Tuples;
 use super::relation::Relation;
 use super::window::Window;
@@ -40,7 +41,7 @@ impl<'a> Fetched<'a> {
         let (mut wanted, mut transactions, mut rows) = (Vec::new(), BTreeSet::new(), Tuples::default());
         for (index, (entry, tuples)) in window.entries().enumerate().filter(|(_, (entry, _))| entry.is_fetched) {
             // Such a key may not convert to its new type, and the snapshot has replaced its row.
-            if is_key_retyped && join.is_in_snapshot(entry.transaction.commit) {
+            if is_key_retyped && join.is_in_snapshot(entry.transaction.commit.into()) {
                 continue;
             }
             rows.read(tuples, relation.sent.len())?;

@@ -1,19 +1,19 @@
 //! Gathers the changes of all tables, and gives them as batches under one checkpoint.
 
 use std::collections::HashMap;
-use std::time::Instant;
+use std::sync::atomic::Ordering;
+
+use chferry_database::engine::{Join, Rank};
 
 use super::fetch::Fetched;
 use super::pgoutput::SentColumn;
 use super::relation::Relation;
-use super::round::{Round, Rounds};
 use super::window::{Entry, Window};
-use super::{Join, Place, slot};
+use super::{Place, slot};
 use crate::catalog::Selected;
 use crate::client::Connection;
+use crate::database::{Books, Session};
 use crate::fault::{Fault, Outcome};
-use crate::lsn::Lsn;
-use crate::position::Books;
 use crate::values::RowWriter;
 
 /// Larger windows only leave the processor's cache.
@@ -22,11 +22,11 @@ const WINDOW_BYTES: usize = 2 << 20;
 const FETCHES: (usize, usize) = (16, 2048);
 
 pub(super) struct Gatherer<'a, 's> {
-    rounds: &'a Rounds<'s>,
-    round: &'a Round,
+    session: &'a Session<'s>,
+    pub is_binary: bool,
     tables: HashMap<u32, Followed<'a>>,
-    /// When the oldest change that is not given arrived.
-    pub waiting_since: Option<Instant>,
+    /// Something waits for `give`.
+    pub is_due: bool,
     bytes: usize,
     fetches: usize,
     fetch_limit: usize,
@@ -42,7 +42,7 @@ struct Followed<'a> {
 }
 
 impl<'a, 's> Gatherer<'a, 's> {
-    pub fn new(rounds: &'a Rounds<'s>, round: &'a Round) -> Self {
+    pub fn new(session: &'a Session<'s>, all: &'a [Selected], is_binary: bool) -> Self {
         let follow = |selected| Followed {
             selected,
             relation: None,
@@ -50,14 +50,20 @@ impl<'a, 's> Gatherer<'a, 's> {
             join: Join::default(),
             is_scanning: true,
         };
-        let tables = round.all.iter().map(|selected| (selected.table.oid, follow(selected))).collect();
+        let tables = all.iter().map(|selected| (selected.table.oid, follow(selected))).collect();
         let mut gatherer =
-            Self { rounds, round, tables, waiting_since: None, bytes: 0, fetches: 0, fetch_limit: FETCHES.0 };
-        gatherer.refresh(&rounds.session.books.lock());
+            Self { session, is_binary, tables, is_due: false, bytes: 0, fetches: 0, fetch_limit: FETCHES.0 };
+        gatherer.refresh(&session.books.lock());
         gatherer
     }
 
-    pub fn refresh(&mut self, books: &Books<'_>) {
+    /// The next round asks for the log as text.
+    pub fn turn_to_text(&self) -> Fault {
+        self.session.database.tap.needs_text.store(true, Ordering::Relaxed);
+        Fault::Altered
+    }
+
+    fn refresh(&mut self, books: &Books<'_>) {
         for table in self.tables.values_mut() {
             (table.join, table.is_scanning) =
                 (books.join(table.selected.stream), books.is_scanning(table.selected.stream));
@@ -76,50 +82,48 @@ impl<'a, 's> Gatherer<'a, 's> {
     /// False if the description is not the catalog's, which may be older or newer.
     pub fn describe(&mut self, oid: u32, sent: Vec<SentColumn>) -> Outcome<bool> {
         let Some(table) = self.tables.get_mut(&oid) else { return Ok(true) };
-        let (session, stream) = (self.rounds.session, table.selected.stream);
+        let (session, stream) = (self.session, table.selected.stream);
         let books = session.books.lock();
         let layout = &books.position(stream).ok_or(Fault::Altered)?.layout;
-        let relation =
-            Relation::new(sent, table.selected, layout, &session.plan.streams[stream].stream.key, &self.round.types);
-        if self.round.is_binary && !relation.kinds.iter().flatten().all(|kind| kind.has_binary_form()) {
-            return Err(self.rounds.turn_to_text());
+        let relation = Relation::new(sent, table.selected, layout, &session.plan.streams[stream].stream.key);
+        if self.is_binary && !relation.kinds.iter().flatten().all(|kind| kind.has_binary_form()) {
+            return Err(self.turn_to_text());
         }
         Ok(table.relation.insert(relation).is_current)
     }
 
     pub fn add(&mut self, oid: u32, mut entry: Entry, tuples: &[u8]) -> Outcome<()> {
-        let commit = entry.transaction.commit;
+        let commit = entry.transaction.commit.into();
         let Some(table) = self.tables.get_mut(&oid).filter(|table| table.join.takes(commit)) else { return Ok(()) };
         let relation = table.relation.as_ref().ok_or_else(Fault::malformed)?;
         if relation.is_strange {
             if table.join.is_in_snapshot(commit) {
                 return Ok(());
             }
-            let (session, reason) =
-                (self.rounds.session, "its columns or its replica identity were different for a while");
+            let (session, reason) = (self.session, "its columns or its replica identity were different for a while");
             session.books.lock().outdate(table.selected.stream, false, reason);
             return Err(Fault::Altered);
         }
         entry.choose_origin(tuples, relation, &table.join, table.is_scanning)?;
         if entry.is_fetched {
             // This fetch is yet to come, so it is later than all else in the window.
-            table.join.note_fetch(Lsn(u64::MAX));
+            table.join.note_fetch(Rank(u128::MAX));
             self.fetches += 1;
         }
         // A null is one byte here, and takes its full width in a column.
         self.bytes += tuples.len() + size_of::<Entry>() + 8 * relation.sent.len();
-        self.waiting_since.get_or_insert_with(Instant::now);
+        self.is_due = true;
         table.window.push(entry, tuples);
         Ok(())
     }
 
     pub fn is_full(&self) -> bool {
-        self.bytes >= WINDOW_BYTES.min(self.rounds.session.plan.memory / 8) || self.fetches >= self.fetch_limit
+        self.bytes >= WINDOW_BYTES.min(self.session.plan.memory / 8) || self.fetches >= self.fetch_limit
     }
 
     /// Gives what has gathered, then the truncate of some tables, and a checkpoint that says the log is read to `place`.
     pub fn give(&mut self, control: &mut Connection, place: Place, truncate: Option<(&[u32], Entry)>) -> Outcome<()> {
-        let session = self.rounds.session;
+        let session = self.session;
         let mut written = Vec::new();
         for table in self.tables.values_mut().filter(|table| !table.window.is_empty()) {
             let (window, selected) = (std::mem::take(&mut table.window), table.selected);
@@ -145,19 +149,22 @@ impl<'a, 's> Gatherer<'a, 's> {
             };
             books.give(selected.stream, batch)?;
             if let Some(at) = fetched_at.filter(|_| fetched.keys > 0) {
-                books.following_mut(selected.stream).into_iter().for_each(|following| following.join.note_fetch(at));
+                books
+                    .following_mut(selected.stream)
+                    .into_iter()
+                    .for_each(|following| following.join.note_fetch(at.into()));
             }
         }
         if let Some((oids, entry)) = truncate {
             let tables = oids.iter().filter_map(|oid| self.tables.get(oid));
-            for table in tables.filter(|table| table.join.takes(entry.transaction.commit)) {
+            for table in tables.filter(|table| table.join.takes(entry.transaction.commit.into())) {
                 books.truncate(table.selected.stream, entry.change())?;
             }
         }
-        (self.waiting_since, self.bytes, self.fetches) = (None, 0, 0);
+        (self.is_due, self.bytes, self.fetches) = (false, 0, 0);
         self.refresh(books);
         let has_moved = books.shared.log.replace(place).is_none_or(|before| before.lsn < place.lsn);
-        let receipts = self.rounds.receipts.clone();
+        let receipts = session.database.tap.receipts.clone();
         Ok(books.checkpoint_all(has_moved.then(|| Box::new(move || receipts.confirm(place.lsn)) as _))?)
     }
 }

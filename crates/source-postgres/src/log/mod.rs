@@ -1,39 +1,34 @@
-//! The streams that are read from the log: a snapshot, and then every change.
-//!
-//! The work goes in rounds. Each looks at the catalog, arranges the publication and the slot, and reads the log beside
-//! whatever snapshots are due. A lost connection or an altered table ends the round, and the next one goes on from the
-//! positions in the books, exactly as a new run would.
+//! Changes, through a publication and a replication slot.
 
-mod feed;
 mod fetch;
+mod follower;
 #[cfg(any(test, feature = "fuzzing"))]
 pub(crate) mod fuzzing;
 mod gather;
+mod link;
 mod pgoutput;
 mod publication;
-mod reader;
 mod relation;
 mod review;
-mod round;
 mod rules;
+mod setup;
 mod slot;
 mod window;
 
 use serde::{Deserialize, Serialize};
 
 use chferry_core::Error;
-pub(crate) use chferry_database::snapshot_row;
+use chferry_database::engine::{self, Obstacles, Rank};
 
-use crate::catalog::{Catalog, Table};
+use crate::catalog::{self, Table};
 use crate::client::{Connection, Connector, name};
+use crate::database::Postgres;
 use crate::fault::{Fault, Halt, Outcome};
 use crate::lsn::Lsn;
-use crate::session::Session;
-pub(crate) use feed::Feed;
+pub(crate) use follower::Follower;
 use publication::Publication;
+pub(crate) use setup::{Tap, begin_snapshot, set_up};
 use slot::Slot;
-
-type Join = chferry_database::Join<Lsn>;
 
 /// What a sync holds at the source.
 #[derive(Serialize, Deserialize)]
@@ -57,27 +52,15 @@ impl Names {
 }
 
 impl Place {
-    fn at(lsn: Lsn) -> Self {
+    pub fn at(lsn: Lsn) -> Self {
         Self { lsn, changes: 0 }
     }
 }
 
-/// Leaves the stream of changes in `feed`, for the caller to keep while checkpoints are on their way.
-pub(crate) fn read<'a>(
-    session: &'a Session<'a>,
-    halt: &Halt,
-    names: &'a Names,
-    streams: &'a [usize],
-    feed: &mut Option<Feed>,
-) -> Outcome<()> {
-    let mut rounds = round::Rounds::new(session, names, streams)?;
-    session.persist(halt, || {
-        *feed = None;
-        let outcome = rounds.run(halt, feed);
-        // A server that shuts down waits for its readers.
-        feed.take_if(|_| !matches!(outcome, Ok(()) | Err(Fault::Halted)));
-        outcome
-    })
+impl engine::Place for Place {
+    fn rank(&self) -> Rank {
+        self.lsn.into()
+    }
 }
 
 pub(crate) fn release(connector: &Connector, names: &Names, halt: &Halt) -> Outcome<()> {
@@ -104,52 +87,48 @@ pub(crate) fn present(control: &mut Connection) -> Outcome<Place> {
 pub(crate) fn spare_harmed(control: &mut Connection, names: &Names) -> Outcome<()> {
     let Some(publication) = Publication::read(control, names)? else { return Ok(()) };
     let generated = review::generated(control, Some(&publication));
-    let tables = Catalog::read(control, None)?.tables;
+    let tables = catalog::read(control, None)?;
     let mut harmed = tables.iter().filter(|table| rules::harm(table, &[], generated).is_some());
     harmed.try_for_each(|table| publication.let_go(control, names, table))
 }
 
 /// All that would stop these tables from being read from the log, or make that a risk.
-pub(crate) fn obstacles(
-    control: &mut Connection,
-    connector: &Connector,
-    names: &Names,
-    tables: &[Table],
-) -> Outcome<Vec<Error>> {
+pub(crate) fn obstacles(control: &mut Connection, postgres: &Postgres, tables: &[Table]) -> Outcome<Obstacles> {
     let server = rules::Server::read(control)?;
-    let mut obstacles: Vec<_> = [server.refusal(), server.risk()].into_iter().flatten().collect();
-    match slot::connect(connector, &control.halt) {
+    let denial = match slot::connect(&postgres.connector, &control.halt) {
         Err(Fault::Halted) => return Err(Fault::Halted),
-        connected => obstacles.extend(connected.err().map(Error::from)),
-    }
-    obstacles.extend(refusals(control, names, tables)?);
+        connected => connected.err().map(Error::from),
+    };
+    let mut obstacles = obstacles_of_tables(control, &postgres.names, tables)?;
+    obstacles.log_lacks.splice(..0, server.refusal().into_iter().chain(denial));
+    obstacles.others.extend(server.risk());
     Ok(obstacles)
 }
 
-/// What stops each of these tables from being read from the log.
-pub(crate) fn refusals(control: &mut Connection, names: &Names, tables: &[Table]) -> Outcome<Vec<Error>> {
-    let mut obstacles = Vec::new();
-    let publication = Publication::read(control, names)?;
-    if let Some(missing) = names.publication.as_ref().filter(|_| publication.is_none()) {
-        return Err(Error::new(format!("there is no publication {}", name(missing)))
-            .with_hint("create it with CREATE PUBLICATION, or leave out --publication")
-            .into());
-    }
+/// What stops these tables from being read from the log of a server that has one.
+pub(crate) fn obstacles_of_tables(control: &mut Connection, names: &Names, tables: &[Table]) -> Outcome<Obstacles> {
+    let (publication, mut obstacles) = (Publication::read(control, names)?, Obstacles::default());
+    let named = name(names.publication());
     if names.publication.is_none() {
-        obstacles.extend(publication::lack_of_rights(control, tables)?);
+        let unfit = publication::unpublishable(control, tables)?;
+        let list = if unfit == tables.len() { &mut obstacles.log_lacks } else { &mut obstacles.others };
+        list.extend((unfit > 0).then(|| publication::lack_of_rights(tables, control.version)));
+    } else if publication.is_none() {
+        let lack = Error::new(format!("there is no publication {named}"));
+        obstacles.log_lacks.push(lack.with_hint("create it with CREATE PUBLICATION, or leave out --publication"));
     } else {
         let published = publication::published(control, names)?;
-        obstacles.extend(tables.iter().filter(|table| !published.iter().any(|entry| entry.is(table))).map(|table| {
-            let publication = name(names.publication());
-            Error::new(format!("the publication {publication} lacks {}", table.label()))
-                .with_hint(format!("run in Postgres: ALTER PUBLICATION {publication} ADD TABLE {};", table.only_sql()))
+        let unpublished = tables.iter().filter(|table| !published.iter().any(|entry| entry.is(table)));
+        obstacles.others.extend(unpublished.map(|table| {
+            Error::new(format!("the publication {named} lacks {}", table.label()))
+                .with_hint(format!("run in Postgres: ALTER PUBLICATION {named} ADD TABLE {};", table.only_sql()))
         }));
     }
     let generated = review::generated(control, publication.as_ref());
     for table in tables {
         let key = table.stream().key;
         let refusal = rules::harm(table, &key, generated).or_else(|| rules::lack(table, &key, |_| true, generated));
-        obstacles.extend(refusal.map(|refusal| refusal.while_doing("cannot be followed")));
+        obstacles.others.extend(refusal.map(|refusal| refusal.while_doing("cannot be followed")));
     }
     Ok(obstacles)
 }

@@ -7,12 +7,15 @@ use serde::Deserialize;
 use chferry_core::Error;
 
 use super::Names;
-use crate::catalog::{Form, Selected, Table};
+use crate::catalog::{Form, Selected, Standing, Table};
 use crate::client::{Connection, list, literal, name};
 use crate::fault::{Fault, Outcome, code};
 
 /// The first version that can publish stored generated columns.
 pub(super) const GENERATED_SINCE: u32 = 18;
+const SCHEMAS_SINCE: u32 = 15;
+const SCHEMAS: &str = "(SELECT json_object_agg(nspname, s.oid::int8) \
+    FROM pg_publication_namespace s JOIN pg_namespace n ON n.oid = pnnspid WHERE pnpubid = p.oid)";
 
 #[derive(Deserialize)]
 pub(super) struct Publication {
@@ -24,6 +27,8 @@ pub(super) struct Publication {
     goes_by_root: bool,
     /// By the table's number.
     members: HashMap<u32, Member>,
+    /// The entry of each schema that it has whole, by its name.
+    schemas: HashMap<String, u32>,
 }
 
 #[derive(Deserialize)]
@@ -52,12 +57,13 @@ pub(super) fn published(connection: &mut Connection, names: &Names) -> Outcome<V
 
 impl Publication {
     pub fn read(connection: &mut Connection, names: &Names) -> Outcome<Option<Self>> {
+        let schemas = if connection.version < SCHEMAS_SINCE { "NULL" } else { SCHEMAS };
         let sql = format!(
             "SELECT p.oid::int8 AS oid, p.xmin::text::int8 AS revision, pubviaroot AS goes_by_root, \
                 pubinsert AND pubupdate AND pubdelete AND pubtruncate AS has_every_operation, \
                 coalesce(to_jsonb(p) ->> 'pubgencols' = 's', false) AS has_generated, \
                 (SELECT coalesce(json_object_agg(prrelid::int8, json_build_object('entry', oid::int8, 'sql', prrelid::regclass)), '{{}}') \
-                 FROM pg_publication_rel WHERE prpubid = p.oid) AS members \
+                 FROM pg_publication_rel WHERE prpubid = p.oid) AS members, coalesce({schemas}, '{{}}'::json) AS schemas \
              FROM pg_publication p WHERE pubname = {}",
             literal(names.publication())
         );
@@ -65,13 +71,23 @@ impl Publication {
     }
 
     /// Zero for a table that is not listed by name.
-    pub fn entry_of(&self, table: &Table) -> u32 {
+    fn entry_of(&self, table: &Table) -> u32 {
         self.members.get(&table.oid).map_or(0, |member| member.entry)
     }
 
     /// It is another whenever the publication may have left out changes of the table.
     pub fn membership(&self, table: &Table) -> (u32, u32) {
         (self.revision, self.entry_of(table))
+    }
+
+    /// Postgres keeps a table that is listed by name in the publication, and logged.
+    pub fn standing(&self, table: &Table) -> Option<Standing> {
+        let own = table.leaves.iter().find(|leaf| leaf.oid == table.oid);
+        (self.entry_of(table) == 0).then(|| Standing {
+            placed_by: table.placed_by.clone(),
+            schema_entry: self.schemas.get(&table.schema).copied().unwrap_or(0),
+            storage: own.map_or(0, |leaf| if leaf.toast == 0 { leaf.file } else { leaf.toast }),
+        })
     }
 
     /// Makes the sync's own publication hold exactly these tables, and proves that any publication gives all of them.
@@ -158,15 +174,23 @@ impl Publication {
     }
 }
 
-/// Why the role could not publish these tables by itself, if that is so.
-pub(super) fn lack_of_rights(connection: &mut Connection, tables: &[Table]) -> Outcome<Option<Error>> {
-    let may_publish = connection.is_true(&format!(
-        "SELECT has_database_privilege(current_database(), 'CREATE') AND NOT EXISTS (\
-            SELECT FROM pg_class WHERE oid = ANY ('{{{}}}') AND NOT pg_has_role(relowner, 'USAGE'))",
+/// How many of these tables the role could not publish by itself.
+pub(super) fn unpublishable(connection: &mut Connection, tables: &[Table]) -> Outcome<usize> {
+    let rows = connection.query(&format!(
+        "SELECT FROM pg_class WHERE oid = ANY ('{{{}}}') \
+            AND NOT (pg_has_role(relowner, 'USAGE') AND has_database_privilege(current_database(), 'CREATE'))",
         list(tables.iter().map(|table| table.oid))
     ))?;
-    let refusal = Error::new("this role cannot create the publication that reading changes needs");
-    Ok((!may_publish).then(|| refusal.with_hint(owner_cure("...", connection.version))))
+    Ok(rows.len())
+}
+
+/// Its cure leaves out the tables that it would harm.
+pub(super) fn lack_of_rights(tables: &[Table], version: u32) -> Error {
+    let keyed = tables
+        .iter()
+        .filter(|table| table.is_table() && table.leaves.iter().all(|leaf| leaf.is_logged && leaf.has_identity()));
+    Error::new("this role cannot create the publication that reading changes needs")
+        .with_hint(owner_cure(&list(keyed.map(Table::only_sql)), version))
 }
 
 fn create_sql(publication: &str, tables: &str, version: u32) -> String {

@@ -1,7 +1,7 @@
 //! A table's columns as the log had them at the time of a change, matched by name with those that it has now.
 
 use super::pgoutput::SentColumn;
-use crate::catalog::{Form, Layout, Selected, Table, Types};
+use crate::catalog::{Form, Layout, Selected, Table};
 use crate::values::Kind;
 
 pub(super) struct Relation {
@@ -17,9 +17,10 @@ pub(super) struct Relation {
 }
 
 impl Relation {
-    pub fn new(sent: Vec<SentColumn>, selected: &Selected, layout: &Layout, key: &[String], types: &Types) -> Self {
+    pub fn new(sent: Vec<SentColumn>, selected: &Selected, layout: &Layout, key: &[String]) -> Self {
         let table = &selected.table;
-        let kind = |column: &SentColumn| selected.wants(&column.name).then(|| types.resolve(column.type_oid, -1).0);
+        let kind =
+            |column: &SentColumn| selected.wants(&column.name).then(|| table.types.resolve(column.type_oid, -1).0);
         let is_known =
             |name: &String| table.column(name).is_some() || layout.retired.contains(name) || !selected.wants(name);
         // Each partition has a replica identity of its own, which the root's description does not show.

@@ -1,14 +1,13 @@
 //! Compares the catalog with the streams' positions, to find the tables that need a snapshot.
 
-use super::Names;
+use chferry_database::engine::Position;
+
 use super::publication::{GENERATED_SINCE, Publication};
 use super::rules::{self, Generated};
-use crate::catalog::{Layout, Selected};
+use crate::catalog::{self, Layout, Selected};
 use crate::client::Connection;
+use crate::database::Session;
 use crate::fault::Outcome;
-use crate::position::{Following, Position};
-use crate::scan::Sizes;
-use crate::session::Session;
 
 pub(super) fn generated(connection: &Connection, publication: Option<&Publication>) -> Generated {
     let version = connection.version;
@@ -19,7 +18,6 @@ pub(super) fn generated(connection: &Connection, publication: Option<&Publicatio
 pub(super) fn refuse_unfit(
     session: &Session<'_>,
     control: &mut Connection,
-    names: &Names,
     publication: Option<&Publication>,
     all: &[Selected],
 ) -> Outcome<()> {
@@ -28,62 +26,58 @@ pub(super) fn refuse_unfit(
         let (table, key) = (&selected.table, &session.plan.streams[selected.stream].stream.key);
         let harm = rules::harm(table, key, generated);
         if let Some(publication) = publication.filter(|_| harm.is_some()) {
-            publication.let_go(control, names, table)?;
+            publication.let_go(control, &session.database.names, table)?;
         }
         first = first.or(harm).or_else(|| rules::lack(table, key, |name| selected.wants(name), generated));
     }
     first.map_or(Ok(()), |refusal| Err(refusal.into()))
 }
 
-/// Brings the positions of `streams` up to date with their tables, `all`. True if the columns of one have changed.
+/// Brings positions up to date with their tables. True if one is another table now, or has other columns.
 pub(super) fn reconcile(
     session: &Session<'_>,
     connection: &mut Connection,
     publication: &Publication,
-    streams: &[usize],
     all: &[Selected],
 ) -> Outcome<bool> {
-    let new_leaves = |selected: &Selected| {
-        let books = session.books.lock();
-        books.position(selected.stream).map(|position| position.layout.new_leaves(&selected.table)).unwrap_or_default()
-    };
-    let grown: Vec<_> = all.iter().filter(|selected| !new_leaves(selected).is_empty()).collect();
-    let mut filled = Vec::new();
-    if !grown.is_empty() {
-        // A partition that is attached brings rows that the log never had, and cannot be told from one that is created.
-        let sizes = Sizes::read(connection, grown.iter().map(|selected| &selected.table))?;
-        let has_rows = |selected: &&Selected| new_leaves(selected).iter().any(|leaf| sizes.of_leaf(*leaf).pages > 0);
-        filled.extend(grown.into_iter().filter(has_rows).map(|selected| selected.stream));
-    }
-    let books = &mut session.books.lock();
-    for stream in streams.iter().filter(|stream| all.iter().all(|selected| selected.stream != **stream)) {
-        books.let_vanish(*stream);
-    }
-    let mut has_changed = false;
+    let mut attached = Vec::new();
     for selected in all {
-        let (stream, table, member) = (selected.stream, &selected.table, publication.membership(&selected.table));
-        let Some(Position { layout: old, log: Some(following), scan, .. }) = books.position(stream) else {
-            let log = Some(Following { run: books.shared.run, member, ..Following::default() });
-            *books.position_mut(stream) = Some(Position { log, ..Position::new(Layout::new(selected, None)) });
-            continue;
-        };
-        let layout = Layout::new(selected, Some(old));
+        let books = session.books.lock();
+        let known = books.position(selected.stream).filter(|known| known.layout.oid == selected.table.oid);
+        attached.extend(known.into_iter().flat_map(|known| known.layout.attached_leaves(&selected.table)));
+    }
+    // Whether such a partition brought its rows or got them later cannot be told.
+    let sizes = (!attached.is_empty()).then(|| catalog::sizes(connection, attached.into_iter())).transpose()?;
+    let is_filled = |leaf: &u32| sizes.as_ref().and_then(|sizes| sizes.get(leaf)).is_some_and(|size| size.pages > 0);
+    let (books, mut has_changed) = (&mut session.books.lock(), false);
+    for selected in all {
+        let (stream, table) = (selected.stream, &selected.table);
+        let Some(Position { layout: old, log: Some(following), scan, .. }) = books.position(stream) else { continue };
+        let (mut layout, member) = (Layout::new(selected, Some(old)), Some(publication.membership(table)));
+        layout.standing = publication.standing(table);
         if layout == *old && following.member == member {
             continue;
         }
-        has_changed |= !layout.has_columns_of(old);
-        let has_gap = old.oid != table.oid || following.member != member;
+        let is_replaced = old.oid != table.oid;
+        has_changed |= is_replaced || !layout.has_columns_of(old);
+        let (was_out, has_moved) =
+            (following.member != member, old.standing.is_some() && old.standing != layout.standing);
         let other_reasons = [
-            (has_gap, "it was out of the publication, or that was altered"),
-            (filled.contains(&stream), "it has a new partition with rows"),
+            (was_out, "it was out of the publication, or that was altered"),
+            (
+                has_moved,
+                "it was rewritten or moved, and a publication that does not list it by name may have left it out",
+            ),
+            (table.leaves.iter().any(|leaf| is_filled(&leaf.oid)), "it has a new partition with rows"),
             (scan.is_some() && old.have_rows_moved(table), "it was rewritten while it was read"),
         ];
-        let other_reason = other_reasons.into_iter().find_map(|(holds, reason)| holds.then(|| reason.into()));
-        let keeps_rows = other_reason.is_none() && books.would_repeat_rows(stream);
-        match old.why_stale(selected).or(other_reason) {
-            Some(reason) if keeps_rows => books.leave_appended(stream, &reason),
-            Some(reason) => books.outdate(stream, has_gap, &reason),
-            None => {}
+        let other_reason = other_reasons.into_iter().find_map(|(holds, reason)| holds.then_some(reason));
+        match (other_reason, old.why_stale(selected)) {
+            _ if is_replaced => books.replace(stream, "it was created anew"),
+            (Some(reason), _) => books.outdate(stream, was_out, reason),
+            (None, Some(reason)) if books.would_repeat_rows(stream) => books.leave_appended(stream, &reason),
+            (None, Some(reason)) => books.outdate(stream, false, &reason),
+            (None, None) => {}
         }
         if let Some(Position { layout: kept, log: Some(following), .. }) = books.position_mut(stream) {
             (*kept, following.member) = (layout, member);

@@ -60,12 +60,7 @@ impl Server {
 /// Why publishing the table would make Postgres refuse its own UPDATE and DELETE.
 pub(super) fn harm(table: &Table, key: &[String], generated: Generated) -> Option<Error> {
     let label = table.label();
-    if let Some(leaf) = table
-        .leaves
-        .iter()
-        .find(|leaf| !leaf.has_full_identity && leaf.identity.is_empty())
-        .filter(|_| table.is_table())
-    {
+    if let Some(leaf) = table.leaves.iter().find(|leaf| !leaf.has_identity()).filter(|_| table.is_table()) {
         let cause =
             format!("{label} has no replica identity, so Postgres would refuse updates to it while it is synced");
         let cure = match key {

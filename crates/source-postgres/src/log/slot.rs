@@ -6,10 +6,9 @@ use serde::Deserialize;
 
 use chferry_core::Error;
 
-use crate::client::{APPLICATION_NAME, Connection, Connector, literal, name};
+use crate::client::{APPLICATION_NAME, BEGIN_SNAPSHOT, Connection, Connector, literal, name};
 use crate::fault::{Fault, Halt, Outcome, code};
 use crate::lsn::Lsn;
-use crate::session::BEGIN_SNAPSHOT;
 
 /// How long the server gets to notice by itself that an earlier run is gone.
 const GRACE: Duration = Duration::from_millis(500);
@@ -22,15 +21,6 @@ pub(super) struct Slot {
     is_invalid: bool,
     holder: Option<i32>,
     holder_name: Option<String>,
-}
-
-/// A view of the database as of a place in the log, which other connections can take up while this one is kept.
-pub(super) struct Snapshot {
-    pub holder: Connection,
-    pub id: String,
-    pub at: Lsn,
-    /// No later than any commit that it lacks.
-    pub time_ms: i64,
 }
 
 impl Slot {
@@ -98,15 +88,14 @@ pub(super) fn remove(replication: &mut Connection, slot: &str) -> Outcome<()> {
     replication.execute(&format!("DROP_REPLICATION_SLOT {}", name(slot)))
 }
 
-/// Creates the slot, or with `is_temporary` one that only serves to tie a snapshot to the log. Postgres first waits
-/// for the transactions that are open.
+/// Creates the slot, or with `is_temporary` one that only serves to tie a snapshot to the log, and has `holder` take up
+/// its snapshot. Postgres first waits for the transactions that are open.
 pub(super) fn create(
     replication: &mut Connection,
-    mut holder: Connection,
+    holder: &mut Connection,
     slot: &str,
     is_temporary: bool,
-) -> Outcome<Snapshot> {
-    let time_ms = holder.now_ms()?;
+) -> Outcome<Lsn> {
     let (slot, lasting) = match is_temporary {
         true => (
             name(&format!("{slot}_{}", replication.value("SELECT pg_backend_pid()")?.unwrap_or_default())),
@@ -126,14 +115,12 @@ pub(super) fn create(
     let Some([_, Some(at), Some(exported), ..]) = created.first().map(Vec::as_slice) else {
         return Err(Fault::malformed());
     };
-    // That export ends with the connection's next command, so another takes it over.
-    let take_over =
-        format!("{BEGIN_SNAPSHOT}; SET TRANSACTION SNAPSHOT {}; SELECT pg_export_snapshot()", literal(exported));
-    let id = holder.value(&take_over)?.ok_or_else(Fault::malformed)?;
+    // That export ends with the connection's next command.
+    holder.execute(&format!("{BEGIN_SNAPSHOT}; SET TRANSACTION SNAPSHOT {}", literal(exported)))?;
     if is_temporary {
         replication.execute(&format!("DROP_REPLICATION_SLOT {slot}"))?;
     }
-    Ok(Snapshot { holder, id, at: at.parse()?, time_ms })
+    Ok(at.parse()?)
 }
 
 /// The end of the log, above every commit so far.

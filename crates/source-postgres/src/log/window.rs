@@ -1,8 +1,8 @@
 //! One table's changes that have arrived and are not yet given, and how they become a batch.
 
 use chferry_core::{Change, Operation};
+use chferry_database::engine::Join;
 
-use super::Join;
 use super::fetch::Fetched;
 use super::pgoutput::{Transaction, Tuples};
 use super::relation::Relation;
@@ -40,7 +40,7 @@ impl Entry {
 
     /// Decides where the cells that an update leaves out come from.
     pub fn choose_origin(&mut self, tuples: &[u8], relation: &Relation, join: &Join, is_scanning: bool) -> Outcome<()> {
-        let must_fetch = |key_moved| join.must_fetch(self.transaction.commit, is_scanning, key_moved);
+        let must_fetch = |key_moved| join.must_fetch(self.transaction.commit.into(), is_scanning, key_moved);
         if self.operation == Operation::Update && must_fetch(true) {
             let mut rows = Tuples::default();
             rows.read(tuples, relation.sent.len())?;

@@ -1,13 +1,9 @@
 //! In which order a table is read, and where it is cut into ranges.
 
-use std::collections::HashMap;
-
-use serde::Deserialize;
-
 use chferry_database::{Bound, Ranges, range_count};
 
-use super::{Order, Scan};
-use crate::catalog::{Column, Form, Selected, Table};
+use super::Order;
+use crate::catalog::{Column, Form, Selected, Size, Table};
 use crate::client::{Connection, list, literal, name};
 use crate::fault::Outcome;
 use crate::values::Base;
@@ -16,67 +12,33 @@ const SAMPLED_PAGES_PER_RANGE: u64 = 32;
 /// Below this, a type is Postgres's own, and its operators are certain to order as its index does.
 const FIRST_USER_OID: u32 = 10_000;
 
-/// How large tables are now. The catalog's estimates are missing until a table is analyzed.
-pub(crate) struct Sizes(HashMap<u32, Size>);
-
-#[derive(Clone, Copy, Default, Deserialize)]
-pub(crate) struct Size {
-    oid: u32,
-    pub pages: u64,
-    /// With its long values.
-    pub bytes: u64,
-    pub updates: u64,
-}
-
-impl Sizes {
-    pub fn read<'a>(connection: &mut Connection, tables: impl Iterator<Item = &'a Table>) -> Outcome<Self> {
-        let oids = list(tables.flat_map(|table| &table.leaves).map(|leaf| leaf.oid));
-        let sizes: Vec<Size> = connection.select(&format!(
-            "SELECT oid::int8 AS oid, pg_stat_get_tuples_updated(oid) AS updates, coalesce(pg_table_size(oid), 0) AS bytes, \
-                coalesce(pg_relation_size(oid), 0) / current_setting('block_size')::int8 AS pages \
-             FROM unnest('{{{oids}}}'::oid[]) oid"
-        ))?;
-        Ok(Self(sizes.into_iter().map(|size| (size.oid, size)).collect()))
-    }
-
-    pub fn of_leaf(&self, oid: u32) -> Size {
-        self.0.get(&oid).copied().unwrap_or_default()
-    }
-
-    pub fn of(&self, table: &Table) -> Size {
-        let total = |part: fn(Size) -> u64| table.leaves.iter().map(|leaf| part(self.of_leaf(leaf.oid))).sum();
-        let (pages, bytes) = (total(|size| size.pages), total(|size| size.bytes));
-        Size { oid: table.oid, pages, bytes, updates: total(|size| size.updates) }
-    }
-
-    /// Plans a read by as many `workers`; with none, as one range.
-    pub fn divide(&self, connection: &mut Connection, selected: &Selected, workers: usize) -> Outcome<Scan> {
-        let (table, size) = (&selected.table, self.of(&selected.table));
-        let count = range_count(size.bytes, workers);
-        let has_pages = !table.leaves.is_empty() && table.leaves.iter().all(|leaf| leaf.form != Form::Foreign);
-        let can_go_by_pages = has_pages && table.is_readable;
-        let mut ranges = Ranges::default();
-        let order = match ordered_key(selected).filter(|_| has_pages) {
-            Some(key) if count == 1 || !can_go_by_pages || is_index_cheap(connection, table, key[0], size)? => {
-                ranges.add(0, if count > 1 { sample_cuts(connection, table, &key, size, count)? } else { Vec::new() });
-                Order::Key(key.iter().map(|column| column.name.clone()).collect())
+/// Plans a read by as many `workers`; with none, as one range.
+pub(super) fn divide(connection: &mut Connection, selected: &Selected, workers: usize) -> Outcome<(Order, Ranges)> {
+    let (table, size) = (&selected.table, selected.table.size());
+    let count = range_count(size.bytes, workers);
+    let has_pages = !table.leaves.is_empty() && table.leaves.iter().all(|leaf| leaf.form != Form::Foreign);
+    let can_go_by_pages = has_pages && table.is_readable;
+    let mut ranges = Ranges::default();
+    let order = match ordered_key(selected).filter(|_| has_pages) {
+        Some(key) if count == 1 || !can_go_by_pages || is_index_cheap(connection, table, key[0], size)? => {
+            ranges.add(0, if count > 1 { sample_cuts(connection, table, &key, size, count)? } else { Vec::new() });
+            Order::Key(key.iter().map(|column| column.name.clone()).collect())
+        }
+        _ if can_go_by_pages => {
+            // Before version 14, every range of pages would scan the whole table.
+            let step = if connection.version < 14 { u64::MAX } else { size.pages.div_ceil(count).max(1) };
+            for leaf in &table.leaves {
+                let cuts = (1..leaf.size.pages.div_ceil(step)).map(|index| index * step);
+                ranges.add(leaf.oid, cuts.map(|page| vec![format!("({page},0)")]));
             }
-            _ if can_go_by_pages => {
-                // Before version 14, every range of pages would scan the whole table.
-                let step = if connection.version < 14 { u64::MAX } else { size.pages.div_ceil(count).max(1) };
-                for leaf in &table.leaves {
-                    let cuts = (1..self.of_leaf(leaf.oid).pages.div_ceil(step)).map(|index| index * step);
-                    ranges.add(leaf.oid, cuts.map(|page| vec![format!("({page},0)")]));
-                }
-                Order::Pages
-            }
-            _ => {
-                ranges.add(0, []);
-                Order::Whole
-            }
-        };
-        Ok(Scan { order, ranges, updates: size.updates })
-    }
+            Order::Pages
+        }
+        _ => {
+            ranges.add(0, []);
+            Order::Whole
+        }
+    };
+    Ok((order, ranges))
 }
 
 /// The key's columns, if their values may be kept in a position and written back into SQL.

@@ -2,94 +2,114 @@
 
 mod divide;
 mod range_reader;
+mod resume;
+
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use chferry_core::{Change, Report};
-use chferry_database::{Range, Ranges};
+use chferry_database::engine::{self, Parts, Purpose, Scan, Sink, Task, View};
 
-use crate::catalog::Selected;
-use crate::fault::{Halt, Outcome, code};
-use crate::position::Books;
-use crate::session::Session;
-pub(crate) use divide::Sizes;
+use crate::catalog::{self, Selected};
+use crate::client::{BEGIN_SNAPSHOT, Connection};
+use crate::cursor::{self, Cursor};
+use crate::database::{Postgres, Session, select};
+use crate::fault::{Fault, Halt, Outcome, code};
+use crate::log::{self, Place};
+use resume::Visible;
+pub(crate) use resume::{drift, leave_later_rows};
 
-/// A read of one table, as far as it has come.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Scan {
-    pub order: Order,
-    ranges: Ranges,
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct ScanOrder {
+    order: Order,
     /// How many updates Postgres had counted in the table when the read began.
-    pub updates: u64,
+    updates: u64,
+    /// For an appended snapshot that joins the log, the transactions that it had then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    visible: Option<Visible>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Order {
+enum Order {
     /// By these columns of a unique index.
     Key(Vec<String>),
     /// As each leaf stores its rows. An update can move a row, and a rewrite moves all.
     Pages,
-    /// In one piece, which cannot be taken up halfway.
+    /// In one piece.
     Whole,
 }
 
-/// A stream whose position holds a [`Scan`].
-pub(crate) struct Job<'a> {
-    pub selected: &'a Selected,
-    /// A condition on the table, which is called `t`.
-    pub filter: Option<String>,
-    /// The filter leaves few rows, so the server should find them as it sees fit.
-    pub is_selective: bool,
-    pub change: Option<Change>,
+pub(crate) struct TableReader {
+    snapshot: Arc<Snapshot>,
+    connection: Option<Connection>,
 }
 
-struct Task<'a> {
-    job: &'a Job<'a>,
-    order: Order,
-    id: usize,
-    range: Range,
+/// Other connections can take it up while its holder is kept.
+struct Snapshot {
+    holder: Mutex<Connection>,
+    id: String,
+    halt: Halt,
+    joins_log: bool,
 }
 
-/// Called, in place of a checkpoint, once a stream's last batch is given and its scan is gone from its position.
-pub(crate) type Finish<'a> = &'a (dyn Fn(&mut Books<'_>, usize) -> chferry_core::Result<()> + Sync);
+impl engine::Order for ScanOrder {
+    fn is_ordered(&self) -> bool {
+        self.order != Order::Whole
+    }
+}
 
-pub(crate) fn read(
-    session: &Session<'_>,
-    halt: &Halt,
-    snapshot: &str,
-    jobs: &[Job<'_>],
-    finish: Finish<'_>,
-) -> Outcome<()> {
-    let mut tasks = Vec::new();
-    for job in jobs {
-        let books = session.books.lock();
-        for scan in books.position(job.selected.stream).iter().flat_map(|position| &position.scan) {
-            let task = |(id, range): (_, &Range)| Task { job, order: scan.order.clone(), id, range: range.clone() };
-            tasks.extend(scan.ranges.unread().map(task));
-        }
+pub(crate) fn view(session: &Session<'_>, halt: &Halt, streams: &[usize], purpose: Purpose) -> Outcome<View<Postgres>> {
+    let mut holder = session.database.connector.connect(halt)?;
+    let time_ms = holder.now_ms()?;
+    let (mut tables, at) = if purpose == Purpose::Queries {
+        holder.execute(BEGIN_SNAPSHOT)?;
+        (select(session, &mut holder, streams)?, None)
+    } else {
+        log::begin_snapshot(session, &mut holder, streams, purpose).map(|(tables, at)| (tables, Some(at)))?
+    };
+    let id = holder.value("SELECT pg_export_snapshot()")?.ok_or_else(Fault::malformed)?;
+    catalog::measure(&mut holder, &mut tables)?;
+    let snapshot = Arc::new(Snapshot { holder: holder.into(), id, halt: halt.clone(), joins_log: at.is_some() });
+    let readers = (0..session.most_readers()).map(|_| TableReader { snapshot: snapshot.clone(), connection: None });
+    Ok(View { tables, readers: readers.collect(), time_ms, joint: at.map(|at| (Place::at(at), at.into())) })
+}
+
+impl engine::Reader<Postgres> for TableReader {
+    fn plan(&mut self, session: &Session<'_>, selected: &Selected, is_selective: bool) -> Outcome<Scan<ScanOrder>> {
+        let holder = &mut self.snapshot.holder.lock();
+        let workers = if is_selective { 0 } else { session.plan.workers.get() };
+        let (order, ranges) = divide::divide(holder, selected, workers)?;
+        let may_resume = self.snapshot.joins_log && session.books.lock().is_appended(selected.stream);
+        let visible = may_resume.then(|| Visible::read(holder)).transpose()?;
+        Ok(Scan { order: ScanOrder { order, updates: selected.table.size().updates, visible }, ranges })
     }
-    let whole = jobs.iter().filter(|job| !job.is_selective);
-    let expected = whole.filter_map(|job| session.plan.streams[job.selected.stream].stream.estimated_rows).sum();
-    if expected > 0 {
-        session.context.report(Report::ExpectedRows(expected));
+
+    fn aim(&mut self, session: &Session<'_>, selected: &Selected, cursor: &mut Cursor) -> Outcome<Parts> {
+        cursor::aim(session, &mut self.snapshot.holder.lock(), selected, cursor)
     }
-    // A worker holds its chunk about four times: as it arrived, as columns, and as the batch that it hands on.
-    let workers = session.plan.workers.get().min(tasks.len()).min(session.plan.memory >> 20).max(1);
-    let chunk_bytes = (session.plan.memory / workers / 4).clamp(64 << 10, 1 << 20);
-    let (tasks, halt) = (&Mutex::new(tasks.into_iter()), &halt.nested());
-    halt.run_all((0..workers).map(|worker| {
-        move || {
-            let mut connection = match session.connection(halt) {
-                Err(fault) if worker > 0 && fault.has_code(code::TOO_MANY_CONNECTIONS) => return Ok(()),
-                connection => connection?,
-            };
-            while let Some(task) = { tasks.lock().next() } {
-                range_reader::read(session, &mut connection, snapshot, &task, chunk_bytes, finish)?;
-            }
-            session.put_back(connection);
-            Ok(())
+
+    fn open(&mut self, postgres: &Postgres, is_spare: bool) -> Outcome<bool> {
+        match postgres.connector.connect(&self.snapshot.halt) {
+            Err(fault) if is_spare && fault.has_code(code::TOO_MANY_CONNECTIONS) => {}
+            connection => self.connection = Some(connection?),
         }
-    }))
+        Ok(self.connection.is_some())
+    }
+
+    fn read(&mut self, task: &Task<'_, Postgres>, sink: &mut Sink<'_, '_, Postgres>) -> Outcome<()> {
+        range_reader::read(self.connection.as_mut().expect("the reader is open"), &self.snapshot.id, task, sink)
+    }
+
+    /// Queries come again, and keep their connections. The log goes on without them.
+    fn release(self, postgres: &Postgres) {
+        if self.snapshot.joins_log {
+            return;
+        }
+        let holder = Arc::into_inner(self.snapshot).map(|snapshot| snapshot.holder.into_inner());
+        // Every row has been given, so losing this connection now loses nothing.
+        let holder = holder.and_then(|mut holder| holder.execute("COMMIT").ok().map(|()| holder));
+        self.connection.into_iter().chain(holder).for_each(|connection| postgres.connector.put_back(connection));
+    }
 }

@@ -1,13 +1,15 @@
 //! One range of one table, from COPY into batches.
 
-use chferry_core::Changes;
+use chferry_core::source::Extent;
 use chferry_database::Bound;
+use chferry_database::engine::{Sink, Task};
 
-use super::{Finish, Order, Task};
+use super::Order;
 use crate::catalog::Column;
-use crate::client::{Connection, CopyRows, Reader, list, literal, name};
+use crate::client::{BEGIN_SNAPSHOT, Connection, CopyRows, Reader, list, literal, name};
+use crate::cursor;
+use crate::database::Postgres;
 use crate::fault::{Fault, Outcome};
-use crate::session::{BEGIN_SNAPSHOT, Session};
 use crate::values::RowWriter;
 
 /// A table that is truncated or rewritten after a snapshot was taken looks empty in it. The catalog is seen as of the
@@ -27,58 +29,45 @@ const MANY_COLUMNS: usize = 50;
 
 /// Each range has a transaction of its own, so that no lock is held for longer than it takes.
 pub(super) fn read(
-    session: &Session<'_>,
     connection: &mut Connection,
     snapshot: &str,
-    task: &Task<'_>,
-    chunk_bytes: usize,
-    finish: Finish<'_>,
+    task: &Task<'_, Postgres>,
+    sink: &Sink<'_, '_, Postgres>,
 ) -> Outcome<()> {
-    let (selected, label) = (task.job.selected, task.job.selected.table.label());
-    let columns: Vec<_> = selected.columns().collect();
-    let (opening, select) = statements(task, &columns, snapshot);
+    let (selected, label) = (task.table, task.table.table.label());
+    let (plan, columns) = (&sink.session.plan.streams[selected.stream], Vec::from_iter(selected.columns()));
+    let (opening, select) = statements(task, plan.extent, &columns, snapshot);
     if !connection.is_true(&opening).map_err(Fault::or_altered)? {
         return Err(Fault::Altered);
     }
-    let mut writer = RowWriter::new(&session.plan.streams[selected.stream].shape);
-    let copied = connection.copy(&select, "COMMIT", chunk_bytes, |rows, is_last| {
-        let (mut books, mut batch, last_row) = loop {
+    let mut writer = RowWriter::new(&plan.shape);
+    let copied = connection.copy(&select, "COMMIT", sink.chunk_bytes, |rows, is_last| {
+        loop {
             let last_row = write_rows(&mut writer, &columns, rows.clone(), &label)?;
-            let books = session.books.lock();
-            if let Some(batch) = writer.settle()? {
-                break (books, batch, last_row);
+            let reached = match last_row {
+                _ if is_last => None,
+                Some(row) => Some(bound_of(row, &columns, &task.order.order)?),
+                // Only the trailer has come, ahead of the message that ends the copy.
+                None => return Ok(()),
+            };
+            if sink.offer(&mut writer.rows, reached)? {
+                return Ok(());
             }
-        };
-        let reached = last_row.map(|row| bound_of(row, &columns, &task.order)).transpose()?;
-        // The log's reader takes the scan away when it finds that the table needs a new one.
-        let position = books.position_mut(selected.stream).as_mut().ok_or(Fault::Altered)?;
-        let ranges = &mut position.scan.as_mut().ok_or(Fault::Altered)?.ranges;
-        match reached {
-            _ if is_last => ranges.finish(task.id),
-            Some(bound) if task.order != Order::Whole => ranges.advance(task.id, bound),
-            _ => {}
         }
-        let is_finished = position.scan.take_if(|scan| scan.ranges.is_empty()).is_some();
-        batch.changes = task.job.change.map_or(Changes::Unknown, Changes::All);
-        books.give(selected.stream, batch)?;
-        if is_finished {
-            finish(&mut books, selected.stream)?;
-        } else if task.order != Order::Whole {
-            books.checkpoint(selected.stream)?;
-        }
-        Ok(())
     });
     // What a view's functions cannot find is their own fault, and does not pass.
     if selected.table.is_table() { copied.map_err(Fault::or_altered) } else { copied }
 }
 
 /// What opens the transaction and says whether the table is still as the snapshot has it; and what selects the rows.
-fn statements(task: &Task<'_>, columns: &[&Column], snapshot: &str) -> (String, String) {
-    let (job, range, table) = (task.job, &task.range, &task.job.selected.table);
+fn statements(task: &Task<'_, Postgres>, extent: Extent, columns: &[&Column], snapshot: &str) -> (String, String) {
+    let (order, range, table) = (&task.order.order, task.range, &task.table.table);
     let mut cells: Vec<_> = columns.iter().map(|column| column.select_sql("t")).collect();
-    let mut conditions: Vec<_> = job.filter.iter().map(|filter| format!("({filter})")).collect();
+    let cursor = task.cursor.filter(|cursor| extent == Extent::New || cursor.has_begun);
+    let filter = cursor.map(|cursor| cursor::filter(cursor, task.table));
+    let mut conditions = Vec::from_iter(filter.iter().chain(&task.table.only_rows).map(|sql| format!("({sql})")));
     let (mut from, mut named) = (table.only_sql(), (table.sql(), table.oid));
-    let (key, planning) = match &task.order {
+    let (key, planning) = match order {
         Order::Key(key) => (list(key.iter().map(|column| format!("t.{}", name(column)))), BY_INDEX),
         Order::Pages => {
             match table.leaves.iter().find(|leaf| leaf.oid == range.part && leaf.is_readable) {
@@ -99,10 +88,10 @@ fn statements(task: &Task<'_>, columns: &[&Column], snapshot: &str) -> (String, 
     if !conditions.is_empty() {
         select += &format!(" WHERE {}", conditions.join(" AND "));
     }
-    if matches!(task.order, Order::Key(_)) || (task.order == Order::Pages && job.is_selective) {
+    if matches!(order, Order::Key(_)) || (*order == Order::Pages && task.is_selective) {
         select += &format!(" ORDER BY {key}");
     }
-    let planning = if job.is_selective { "" } else { planning };
+    let planning = if task.is_selective { "" } else { planning };
     let keep_heap = if columns.len() >= MANY_COLUMNS { KEEP_HEAP } else { "" };
     let opening = format!(
         "{BEGIN_SNAPSHOT}; SET TRANSACTION SNAPSHOT {}; {planning} {keep_heap} SELECT FROM {from} LIMIT 0; \

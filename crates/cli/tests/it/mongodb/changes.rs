@@ -63,6 +63,22 @@ fn collections_that_come_go_and_are_renamed_are_followed() {
 }
 
 #[test]
+fn an_append_takes_the_documents_of_a_new_collection_and_stops_where_old_ones_would_come_again() {
+    let pair = Pair::with(numbered([1]));
+    pair.sync("--mode append", 0);
+    pair.source.run(doc! {"drop": "t"});
+    pair.source.insert("t", numbered([2]));
+    pair.sync("", 0).says("created anew");
+    for names in [["t", "u"], ["u", "t"]] {
+        let [from, to] = names.map(|name| format!("{}.{name}", pair.source.name));
+        let rename = doc! {"renameCollection": from, "to": to};
+        pair.source.server.client.database("admin").run_command(rename).run().unwrap();
+    }
+    pair.sync("", 1).says("without repeating rows").says("--resync");
+    pair.check("SELECT _id FROM t ORDER BY _id", &["1", "2"]);
+}
+
+#[test]
 fn an_idle_sync_keeps_up_with_the_oplog_and_one_that_has_lost_its_place_stops() {
     let server = private("--oplogSize=1 --syncdelay=1 --setParameter=minSnapshotHistoryWindowInSeconds=1");
     let pair = Pair::apart(server, Site::new());

@@ -88,6 +88,20 @@ fn an_appended_table_gets_no_row_again_for_an_alteration() {
     pair.sync("", 0).says("stay as they are");
     pair.check_ids("t", 0..3);
     pair.check("SELECT m, tier FROM t WHERE id = 2", &["2|8"]);
-    pair.source.sql("SET binlog_format = STATEMENT; INSERT INTO t VALUES (3, 3, 3)");
-    pair.sync("", 3).says("twice");
+    pair.source.sql("DROP TABLE t; CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (3)");
+    pair.sync("", 0);
+    pair.check_ids("t", 0..4);
+    for (change, cause) in [
+        ("SET binlog_format = STATEMENT; INSERT INTO t VALUES (4)", "as a statement"),
+        ("CREATE TABLE u LIKE t; INSERT INTO u TABLE t; RENAME TABLE t TO old, u TO t; DROP TABLE old", "renamed"),
+    ] {
+        let before = pair.sql("SELECT id FROM t");
+        pair.source.sql(change);
+        for _ in 0..2 {
+            pair.sync("", 1).says("without repeating rows").says(cause).says("--resync");
+        }
+        pair.check_all("SELECT id FROM t", before);
+        pair.sync("--resync --replace", 0);
+        pair.check_ids("t", 3..5);
+    }
 }

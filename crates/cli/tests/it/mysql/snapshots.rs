@@ -61,6 +61,10 @@ fn rows_that_share_a_cursors_value_land_once_each() {
         pair.source.sql(&format!("INSERT INTO t VALUES {rows}"));
         assert_eq!(pair.sync("--json", 0).json()["rows"], count);
     }
+    pair.source.sql("ALTER TABLE t ADD tier int DEFAULT 7");
+    pair.sync("", 0);
+    pair.source.sql("INSERT INTO t (id, at) VALUES (5, '2024-01-01 08:00:00.000401')");
+    pair.sync("--stream t", 1).says("its columns have changed").says("--resync");
     pair.check_ids("t", 0..5);
     pair.check_ids("v", 0..5);
 }
@@ -74,6 +78,6 @@ fn too_many_rows_at_one_value_are_counted_instead() {
     pair.sync("--cursor at", 0);
     assert_eq!(pair.sync("--json", 0).json()["rows"], 0);
     pair.source.sql("INSERT INTO t VALUES (0, 1)");
-    pair.sync("", 3).says("share one value");
+    pair.sync("", 0);
     pair.check("SELECT count() FROM t__current", &["20002"]);
 }

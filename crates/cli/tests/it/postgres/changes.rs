@@ -197,6 +197,25 @@ fn an_appended_table_gets_no_row_again_for_an_alteration() {
     pair.sync("", 0).says("stay as they are");
     pair.check_ids("t", 1..3);
     pair.check("SELECT remark, tier FROM t WHERE id = 2", &["second|8"]);
-    pair.source.sql("CREATE TABLE copy (LIKE t INCLUDING ALL); INSERT INTO copy TABLE t; DROP TABLE t; ALTER TABLE copy RENAME TO t");
-    pair.sync("", 3).says("twice");
+}
+
+#[test]
+fn an_append_takes_the_rows_of_a_new_table_or_partition_and_stops_where_old_ones_would_come_again() {
+    let create = "CREATE TABLE t (id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (3);";
+    let pair = Pair::new(&format!("{create} INSERT INTO t VALUES (0)"));
+    pair.sync("--mode append", 0);
+    pair.source.sql(&format!("DROP TABLE t; {create} INSERT INTO t VALUES (1)"));
+    pair.sync("", 0).says("created anew");
+    pair.source.sql("CREATE TABLE born PARTITION OF t FOR VALUES FROM (3) TO (4); INSERT INTO t VALUES (2), (3)");
+    pair.sync("", 0).never_says("snapshot");
+    pair.source.sql(
+        "BEGIN; CREATE TABLE filled (LIKE t); INSERT INTO filled VALUES (4);
+         ALTER TABLE t ATTACH PARTITION filled FOR VALUES FROM (4) TO (5); COMMIT",
+    );
+    for _ in 0..2 {
+        pair.sync("", 1).says("a new partition with rows").says("--resync='public.t' --replace");
+    }
+    pair.check_ids("t", 0..4);
+    pair.sync("--resync='public.t' --replace", 0);
+    pair.check_ids("t", 1..5);
 }

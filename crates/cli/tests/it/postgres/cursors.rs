@@ -23,13 +23,18 @@ fn rows_that_share_the_saved_value_arrive_once() {
         ("INSERT INTO t VALUES (2, '2024-05-06 08:00:00.000400'), (3, '2024-05-06 08:00:00.000401')", 4),
         ("VACUUM FREEZE t", 4),
         ("INSERT INTO t VALUES (4, '2024-05-06 08:00:00.000401')", 5),
-        ("", 5),
+        ("ALTER TABLE t ADD n serial; CREATE OR REPLACE VIEW v AS SELECT * FROM t", 5),
+        ("INSERT INTO t VALUES (5, '2024-05-06 08:00:00.000401')", 6),
+        ("", 6),
     ] {
         pair.source.sql(change);
         pair.run(&sync, 0);
         pair.check_ids("t", 0..rows);
         pair.check_ids("v", 0..rows);
     }
+    pair.source.sql("INSERT INTO t VALUES (6, '2024-05-06 08:00:00.000401'); ALTER TABLE t ADD m serial");
+    pair.run(&sync, 1).says("without repeating rows").says("--replace");
+    pair.check_ids("t", 0..6);
     pair.source.check_holds(0, 0);
 }
 
@@ -48,6 +53,9 @@ fn a_commit_below_the_saved_value_is_missed_until_it_is_verified() {
     pair.run(&verify, 3).says("missing    id=2");
     pair.run(&format!("{verify} --repair"), 0);
     pair.check_equal("t", "id");
+    pair.source.sql("ALTER TABLE t ADD tier int DEFAULT 7");
+    pair.run(&sync, 0).says("read again");
+    pair.check_equal("t", "id, tier");
 }
 
 #[test]

@@ -22,12 +22,14 @@ fn each_missing_right_is_named_with_its_grant() {
     pair.run(&format!("check {url}"), 1).says("GRANT SELECT");
     apply_cure(&pair, &sync("", 1).says("may not read public.t").briefly(), "run in Postgres: ", 2);
     apply_cure(&pair, &sync("", 1).says("row-level security").briefly(), "run in Postgres: ", 1);
-    pair.run(&format!("check {url}"), 0).says("REPLICATION");
+    pair.run(&format!("check {url} --mode overwrite"), 0).says("REPLICATION");
+    pair.run(&format!("check {url}"), 1).says("REPLICATION").says("FOR TABLE ONLY \"public\".\"t\"");
     apply_cure(&pair, &sync("", 1).says("may not read Postgres's log").says("rds_replication"), "run in Postgres: ", 1);
     let refused = sync("", 1).says("--publication chferry");
     pair.source.check_holds(0, 0);
     pair.check_tables(&[]);
     apply_cure(&pair, &refused, "an owner has run: ", 1);
+    pair.run(&format!("check {url} --publication chferry"), 0);
     sync("--publication chferry", 0);
     pair.check_equal("t", "id, note");
 }
@@ -49,7 +51,7 @@ fn an_owner_who_may_replicate_needs_no_superuser() {
 fn the_wrong_wal_level_is_named_with_its_setting() {
     let pair = Pair::on(private("wal_level = replica"), Site::new(), TABLE);
     pair.sync("--mode overwrite --into {db}.copy", 0);
-    pair.call_on("check", "").exits(0).says("wal_level = logical");
+    pair.call_on("check", "").exits(1).says("wal_level = logical");
     let refused = pair.sync("--follow", 1).says("Postgres has replica").briefly();
     pair.source.check_holds(0, 0);
 

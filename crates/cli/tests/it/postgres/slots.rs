@@ -200,4 +200,12 @@ fn changes_that_a_publication_left_out_for_a_while_are_not_lost_in_silence() {
     );
     pair.sync("", 0).says("new snapshot");
     pair.check_equal("t", "id");
+    let unlogged = |id| format!("ALTER TABLE t SET UNLOGGED; INSERT INTO t VALUES ({id}); ALTER TABLE t SET LOGGED;");
+    for change in [unlogged(3), "ALTER TABLE t ADD note text".into(), unlogged(4)] {
+        pair.source.sql(&change);
+        pair.sync("", 0);
+        pair.check_equal("t", "id");
+    }
+    pair.source.sql("VACUUM FULL t; TRUNCATE t");
+    pair.sync("", 0).never_says("snapshot");
 }

@@ -71,11 +71,16 @@ for_each!([
 });
 
 #[test]
-fn a_row_that_arrives_while_an_appended_read_is_down_lands_once() {
+fn rows_that_are_written_while_an_appended_read_is_down_land_once_in_a_table_in_use() {
     let (pair, options) = (large(Site::new(), ", PRIMARY KEY (id)"), format!("{SMALL} --mode append"));
+    pair.sql("CREATE TABLE t (id Int64, name String, pad Nullable(String)) ENGINE = MergeTree ORDER BY id");
     pair.call_sync(&options).killed_at(Failpoint::AfterCheckpoint, 2).run().killed();
-    pair.source.sql("INSERT INTO t SELECT max(id) + 1, 'last' FROM t");
-    pair.sync(&options, 0);
+    pair.source.sql(&format!(
+        "BEGIN; SAVEPOINT inside; INSERT INTO t SELECT max(id) + 1, 'last' FROM t; COMMIT;
+         UPDATE t SET name = 'changed' WHERE id = {}",
+        ROWS * ROWS
+    ));
+    pair.sync(&options, 0).never_says("snapshot");
     pair.check_same("t", "t", "id, name");
 }
 

@@ -7,30 +7,43 @@ use serde::{Deserialize, Serialize};
 
 use chferry_core::{Change, Operation};
 
-use crate::position::Stored;
+/// A place in a log, as [`Change::position`]. Commits must lie at least three apart, which leaves room for a snapshot
+/// between them. JSON has it as text, since it passes 64 bits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Rank(pub u128);
 
-/// A place in a log.
-pub trait Mark: Stored + Copy + Ord + Default {
-    /// As [`Change::position`]. Commits must lie at least three apart, which leaves room for a snapshot between them.
-    fn rank(self) -> u128;
+impl From<Rank> for String {
+    fn from(rank: Rank) -> Self {
+        format!("{:x}", rank.0)
+    }
+}
+
+impl TryFrom<String> for Rank {
+    type Error = std::num::ParseIntError;
+
+    /// A slash may stand before the low 32 bits.
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.split('/').try_fold(0, |high, digits| Ok(high << 32 | u128::from_str_radix(digits, 16)?)).map(Self)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Join<M> {
+pub struct Join {
     /// The stream has every change from here on, and wants none before. `None` after a gap.
-    from: Option<M>,
+    from: Option<Rank>,
     /// Where its latest snapshot began. `None` when it needs a new one.
-    snapshot: Option<M>,
+    snapshot: Option<Rank>,
     snapshot_ms: i64,
     /// Where the latest part of that snapshot was read: further on, if it was interrupted.
-    resumed: M,
+    resumed: Rank,
     /// Rows from before the snapshot are yet to be removed.
     must_sweep: bool,
     /// Where the log stood when values were last fetched from the table.
-    fetched: M,
+    fetched: Rank,
 }
 
-impl<M: Mark> Join<M> {
+impl Join {
     pub fn is_unbroken(&self) -> bool {
         self.from.is_some()
     }
@@ -40,12 +53,12 @@ impl<M: Mark> Join<M> {
     }
 
     /// The log has every change, but rows have also changed outside it.
-    pub fn outdate(&mut self) {
+    pub(super) fn outdate(&mut self) {
         self.snapshot = None;
     }
 
     /// `is_empty` says that the destination has no row of the stream.
-    pub fn begin_snapshot(&mut self, at: M, time_ms: i64, is_empty: bool) {
+    pub(super) fn begin_snapshot(&mut self, at: Rank, time_ms: i64, is_empty: bool) {
         let from = self.from.filter(|_| !is_empty).or(Some(at));
         *self = Self {
             from,
@@ -57,30 +70,30 @@ impl<M: Mark> Join<M> {
         };
     }
 
-    pub fn snapshot(&self) -> Option<M> {
+    pub(super) fn snapshot(&self) -> Option<Rank> {
         self.snapshot
     }
 
-    pub fn resume_snapshot(&mut self, at: M) {
+    pub(super) fn resume_snapshot(&mut self, at: Rank) {
         self.resumed = at;
     }
 
-    pub fn takes(&self, commit: M) -> bool {
+    pub fn takes(&self, commit: Rank) -> bool {
         self.from.is_some_and(|from| commit >= from)
     }
 
     /// Whether every row of the snapshot is as late as this commit.
-    pub fn is_in_snapshot(&self, commit: M) -> bool {
+    pub fn is_in_snapshot(&self, commit: Rank) -> bool {
         self.snapshot.is_some_and(|snapshot| commit < snapshot)
     }
 
     /// Whether a snapshot that has been read whole agrees with a log that has been read up to `place`.
-    pub fn is_met_by(&self, place: M) -> bool {
+    pub fn is_met_by(&self, place: Rank) -> bool {
         !self.needs_snapshot() && place >= self.resumed
     }
 
     /// The truncate that removes what the snapshot lacks. It comes once, when the snapshot is met.
-    pub fn take_sweep(&mut self) -> Option<Change> {
+    pub(super) fn take_sweep(&mut self) -> Option<Change> {
         let below = snapshot_row(self.snapshot.filter(|_| std::mem::take(&mut self.must_sweep))?, self.snapshot_ms);
         Some(Change { operation: Operation::Truncate, position: below.position - 1, ..below })
     }
@@ -88,24 +101,23 @@ impl<M: Mark> Join<M> {
     /// Whether the values that an update leaves out must come from the source, since the destination may lack the row
     /// before. A fetch finds a row as it is later, or misses it; changes up to then mend that by themselves, except
     /// one that takes the row to another key.
-    pub fn must_fetch(&self, commit: M, is_scanning: bool, key_moved: bool) -> bool {
+    pub fn must_fetch(&self, commit: Rank, is_scanning: bool, key_moved: bool) -> bool {
         is_scanning || commit < self.resumed || (key_moved && commit < self.fetched)
     }
 
-    pub fn note_fetch(&mut self, at: M) {
+    pub fn note_fetch(&mut self, at: Rank) {
         self.fetched = at;
     }
 }
 
 /// What every row of a snapshot at this place carries.
-pub fn snapshot_row(at: impl Mark, time_ms: i64) -> Change {
-    Change { operation: Operation::Read, time_ms, position: at.rank() - 1, order: Some(0) }
+pub(super) fn snapshot_row(at: Rank, time_ms: i64) -> Change {
+    Change { operation: Operation::Read, time_ms, position: at.0 - 1, order: Some(0) }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::Rank;
 
     #[test]
     fn a_first_snapshot_takes_only_later_changes_and_sweeps_nothing() {

@@ -18,8 +18,8 @@ use crate::lsn::Lsn;
 const STATUS_EVERY: Duration = Duration::from_millis(250);
 const GOODBYE: Duration = Duration::from_secs(1);
 
-pub(crate) struct Feed {
-    pub(super) connection: Connection,
+pub(super) struct Link {
+    pub connection: Connection,
     receipts: Arc<Receipts>,
     done: Stop,
     heartbeat: Option<JoinHandle<()>>,
@@ -49,8 +49,8 @@ impl Receipts {
     }
 }
 
-impl Feed {
-    pub(super) fn start(
+impl Link {
+    pub fn start(
         mut connection: Connection,
         names: &Names,
         from: Lsn,
@@ -78,7 +78,7 @@ impl Feed {
     }
 }
 
-impl Drop for Feed {
+impl Drop for Link {
     /// Waits for the server to take the last status and let go of the slot.
     fn drop(&mut self) {
         self.done.request();

@@ -4,23 +4,23 @@
 //! and whoever gives a batch also gives its checkpoint before letting go.
 
 use chferry_core::source::{Checkpoint, Output, ReadPlan};
-use chferry_core::{Batch, Change, Context, Error, Result};
+use chferry_core::{Batch, Change, Context, Error, Report, Result};
 
-use crate::position::{self, Keeps, Position};
+use super::{Database, Position, Shared, load, store};
 use crate::text::list;
 
-pub struct Books<'a, K: Keeps> {
-    pub(crate) context: &'a Context,
-    pub(crate) plan: &'a ReadPlan,
+pub struct Books<'a, D: Database> {
+    pub(super) context: &'a Context,
+    pub(super) plan: &'a ReadPlan,
     output: &'a dyn Output,
-    pub shared: K::Shared,
-    accounts: Vec<Account<K>>,
+    pub shared: Shared<D>,
+    accounts: Vec<Account<D>>,
     /// Counts what has been given, to tell work from a loop of failures.
-    pub progress: u64,
+    pub(super) progress: u64,
 }
 
-struct Account<K: Keeps> {
-    position: Option<Position<K>>,
+struct Account<D: Database> {
+    position: Option<Position<D>>,
     /// The output has not heard of this position.
     has_moved: bool,
     /// In this run, or in an interrupted one that it goes on from.
@@ -31,11 +31,11 @@ struct Account<K: Keeps> {
     goes_by_own_key: bool,
 }
 
-impl<'a, K: Keeps> Books<'a, K> {
-    pub fn open(plan: &'a ReadPlan, output: &'a dyn Output, context: &'a Context) -> Result<Self> {
+impl<'a, D: Database> Books<'a, D> {
+    pub(super) fn open(plan: &'a ReadPlan, output: &'a dyn Output, context: &'a Context) -> Result<Self> {
         let mut accounts = Vec::new();
         for stream in &plan.streams {
-            let position = stream.position.as_ref().map(position::load).transpose()?;
+            let position = stream.position.as_ref().map(load).transpose()?;
             accounts.push(Account {
                 may_have_given: position.is_some(),
                 position,
@@ -45,7 +45,7 @@ impl<'a, K: Keeps> Books<'a, K> {
                 goes_by_own_key: false,
             });
         }
-        let shared = plan.shared_position.as_ref().map(position::load).transpose()?.unwrap_or_default();
+        let shared = plan.shared_position.as_ref().map(load).transpose()?.unwrap_or_default();
         Ok(Self { context, plan, output, shared, accounts, progress: 0 })
     }
 
@@ -66,24 +66,24 @@ impl<'a, K: Keeps> Books<'a, K> {
         Ok(())
     }
 
-    pub fn position(&self, stream: usize) -> Option<&Position<K>> {
+    pub fn position(&self, stream: usize) -> Option<&Position<D>> {
         self.accounts[stream].position.as_ref()
     }
 
-    pub fn position_mut(&mut self, stream: usize) -> &mut Option<Position<K>> {
+    pub fn position_mut(&mut self, stream: usize) -> &mut Option<Position<D>> {
         self.accounts[stream].has_moved = true;
         &mut self.accounts[stream].position
     }
 
-    pub fn is_completed(&self, stream: usize) -> bool {
+    pub(super) fn is_completed(&self, stream: usize) -> bool {
         self.accounts[stream].is_completed
     }
 
-    pub(crate) fn has_uncovered_rows(&self, stream: usize) -> bool {
+    pub(super) fn has_uncovered_rows(&self, stream: usize) -> bool {
         self.accounts[stream].has_uncovered_rows
     }
 
-    pub fn can_withdraw(&self, stream: usize) -> bool {
+    pub(super) fn can_withdraw(&self, stream: usize) -> bool {
         self.plan.streams[stream].can_restart && !self.is_completed(stream)
     }
 
@@ -91,35 +91,29 @@ impl<'a, K: Keeps> Books<'a, K> {
         self.output.is_appended(stream)
     }
 
-    /// Whether a new snapshot would add rows that the stream's table has already.
-    pub fn would_repeat_rows(&self, stream: usize) -> bool {
-        let has_rows = self.following(stream).is_some_and(|following| following.has_landed);
-        has_rows && self.is_appended(stream) && !self.can_withdraw(stream)
-    }
-
-    /// Makes way for a new snapshot. True if the stream's table is then without its rows.
-    pub fn clear_for_snapshot(&mut self, stream: usize) -> Result<bool> {
-        if self.would_repeat_rows(stream) {
-            self.ask_attention(format!(
-                "the new snapshot of {} is appended, so the rows that its table had are there twice; \
-                 --resync --replace rebuilds it",
-                self.label(stream)
-            ));
+    /// Stops where rows that the stream has given would be there twice if they came again.
+    pub fn refuse_repeat(&self, stream: usize, reason: &str) -> Result<()> {
+        let (label, is_appended) = (self.label(stream), self.is_appended(stream));
+        if !is_appended && !self.output.is_overwritten(stream) {
+            return Ok(());
         }
-        self.withdraw(stream)
+        let options = if is_appended { format!("--resync='{label}' --replace") } else { "--resync".into() };
+        Err(Error::new(format!("{label} cannot go on without repeating rows that its table has, since {reason}"))
+            .with_hint(format!("add {options} to rebuild the table from the source")))
     }
 
-    /// For appended streams whose snapshot goes on under a later view, with rows that the log may give too.
-    pub fn doubt_resumed(&self, streams: impl IntoIterator<Item = usize>) {
-        self.ask_attention(format!(
-            "the snapshot of {} was interrupted, and not all that has changed since can be told, so some rows may be \
-             appended twice; --resync --replace rebuilds the table",
-            list(streams.into_iter().map(|stream| self.label(stream)))
-        ));
+    /// For a change that brings no rows to a table that would get all of them again by a new read.
+    pub fn leave_appended(&self, stream: usize, reason: &str) {
+        let label = self.label(stream);
+        self.warn(&format!("the rows that were appended from {label} stay as they are, although {reason}"));
+    }
+
+    pub(super) fn warn(&self, warning: &str) {
+        self.context.report(Report::Warning(warning));
     }
 
     /// Takes back all that the stream has given; false if that is not allowed. Its position is the caller's to mend.
-    pub fn withdraw(&mut self, stream: usize) -> Result<bool> {
+    pub(super) fn withdraw(&mut self, stream: usize) -> Result<bool> {
         let is_allowed = self.can_withdraw(stream);
         let account = &mut self.accounts[stream];
         if is_allowed && account.may_have_given {
@@ -140,24 +134,20 @@ impl<'a, K: Keeps> Books<'a, K> {
         self.output.truncate(stream, change)
     }
 
-    pub fn ask_attention(&self, message: String) {
-        self.output.ask_attention(message);
-    }
-
-    pub fn checkpoint(&mut self, stream: usize) -> Result<()> {
+    pub(super) fn checkpoint(&mut self, stream: usize) -> Result<()> {
         self.output.checkpoint(Checkpoint::of(stream, self.accounts[stream].cover()))
     }
 
     /// Gives the shared position, with every stream that goes by it.
     pub fn checkpoint_all(&mut self, on_durable: Option<Box<dyn FnOnce() + Send>>) -> Result<()> {
-        let follows = |account: &Account<K>| account.position.as_ref().is_some_and(|position| position.log.is_some());
+        let follows = |account: &Account<D>| account.position.as_ref().is_some_and(|position| position.log.is_some());
         let accounts = self.accounts.iter_mut().enumerate().filter(|(_, account)| follows(account));
         let streams = accounts.map(|(stream, account)| (stream, account.cover())).collect();
-        self.output.checkpoint(Checkpoint { streams, shared_position: Some(position::store(&self.shared)), on_durable })
+        self.output.checkpoint(Checkpoint { streams, shared_position: Some(store(&self.shared)), on_durable })
     }
 
     /// A later run starts from the stream's position, if it has one.
-    pub fn complete(&mut self, stream: usize) -> Result<()> {
+    pub(super) fn complete(&mut self, stream: usize) -> Result<()> {
         let account = &mut self.accounts[stream];
         (account.is_completed, account.has_moved) = (true, true);
         self.progress += 1;
@@ -165,10 +155,10 @@ impl<'a, K: Keeps> Books<'a, K> {
     }
 }
 
-impl<K: Keeps> Account<K> {
+impl<D: Database> Account<D> {
     /// The position, unless the output has it already.
     fn cover(&mut self) -> Option<serde_json::Value> {
         self.has_uncovered_rows = false;
-        self.position.as_ref().filter(|_| std::mem::take(&mut self.has_moved)).map(position::store)
+        self.position.as_ref().filter(|_| std::mem::take(&mut self.has_moved)).map(store)
     }
 }
