@@ -167,8 +167,10 @@ fn a_full_append_takes_everything_again_and_keeps_its_place<S: Subject>(mut tria
     trial.insert(200..230);
     assert_eq!(trial.sync("--full"), 230);
     if !S::FULL_READ_HAS_A_PLACE {
-        assert_eq!(trial.sync(""), 230);
-        first.extend(trial.rows());
+        trial.call("").exits(2).says("--resync --replace");
+        trial.site.check_all("SELECT id, name, amount FROM items", [first, trial.rows()].concat());
+        assert_eq!(trial.sync("--resync --replace"), 230);
+        first = Vec::new();
     }
     trial.insert(230..235);
     assert_eq!(trial.sync(""), 5);
