@@ -2,7 +2,8 @@
 
 use std::io::{Read, Write};
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -87,6 +88,7 @@ pub struct Client(Arc<Inner>);
 struct Inner {
     transport: Box<dyn Transport>,
     server: ServerFacts,
+    has_replied_at_once: AtomicBool,
 }
 
 #[derive(Default, Deserialize)]
@@ -128,7 +130,7 @@ impl Client {
     }
 
     fn greet(transport: Box<dyn Transport>, attempts: usize) -> Result<Self, ServerError> {
-        let mut inner = Inner { transport, server: Default::default() };
+        let mut inner = Inner { transport, server: Default::default(), has_replied_at_once: false.into() };
         let all = [&PINNED[..], &[NULL_IS_DEFAULT, QUEUED, ON_CLUSTER]].concat();
         let names = list(all.concat().iter().map(|(setting, _)| literal(setting)));
         let sql = format!(
@@ -144,6 +146,11 @@ impl Client {
     /// Whether one is a clone of the other.
     pub fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// Whether some reply came sooner than a long link would allow.
+    pub fn is_near(&self) -> bool {
+        self.0.has_replied_at_once.load(Ordering::Relaxed)
     }
 
     pub fn version(&self) -> &str {
@@ -226,6 +233,7 @@ impl Client {
     }
 }
 
+const AT_ONCE_WITHIN: Duration = Duration::from_millis(10);
 const BRIEF: Duration = Duration::from_secs(120);
 
 impl Inner {
@@ -258,7 +266,10 @@ impl Inner {
     ) -> Result<Vec<u8>, ServerError> {
         let mut all = self.known(sql, settings);
         all.extend((!token.is_empty()).then_some(("insert_deduplication_token", token)));
-        self.transport.exchange(Request { sql, settings: &all, query_id, timeout }, payload)
+        let sent = Instant::now();
+        let reply = self.transport.exchange(Request { sql, settings: &all, query_id, timeout }, payload)?;
+        self.has_replied_at_once.fetch_or(sent.elapsed() < AT_ONCE_WITHIN, Ordering::Relaxed);
+        Ok(reply)
     }
 }
 

@@ -1,7 +1,8 @@
 //! One block in the Native format, assembled from batches' columns without copying them.
 
-use std::collections::HashMap;
 use std::io::Read;
+
+use foldhash::HashMap;
 
 use chferry_core::value::Domain;
 use chferry_core::{Column, ColumnKind, DataType, Nest, Scalar, Strand, write_string, write_varint};
@@ -20,7 +21,17 @@ struct Encoded {
     pieces: Vec<Column>,
     /// What is sent in place of the pieces, for a type whose layout is not theirs.
     recoded: Option<Vec<u8>>,
+    /// In place of pieces.
+    constant: Option<Constant>,
 }
+
+/// One value for every row. A short run of it is sent again and again, so it takes no memory.
+struct Constant {
+    value: Vec<u8>,
+    run: Column,
+}
+
+const RUN_ROWS: usize = 2048;
 
 /// A run of a column's rows.
 pub enum Piece {
@@ -43,9 +54,7 @@ impl Block {
             self.rows,
             "a column of another length than its block"
         );
-        let mut head = Vec::new();
-        write_string(&mut head, name.as_bytes());
-        write_string(&mut head, type_name.as_bytes());
+        let mut head = column_head(name, type_name);
         // A dictionary's version, or the JSON type's sign that its values come as text.
         if column_type.low_cardinality || column_type.data_type.scalar == Scalar::Json {
             head.extend(1u64.to_le_bytes());
@@ -60,13 +69,20 @@ impl Block {
             None => recode(&pieces, &column_type),
         };
         self.names.push(name.to_owned());
-        self.columns.push(Encoded { type_name: type_name.to_owned(), head, pieces, recoded });
+        self.columns.push(Encoded { type_name: type_name.to_owned(), head, pieces, recoded, constant: None });
     }
 
     /// Adds a column that has `value` (as for [`Column::push`]) in every row.
     pub fn add_constant(&mut self, name: &str, type_name: &str, value: &[u8]) {
-        let data_type = ColumnType::parse(type_name).expect("only types that we can write are planned").data_type;
-        self.add(name, type_name, [Piece::Values(Column::repeat(data_type, value, self.rows))]);
+        let ColumnType { data_type, low_cardinality, domain } =
+            ColumnType::parse(type_name).expect("only types that we can write are planned");
+        if data_type.nullable || low_cardinality || domain.is_some() || self.rows <= RUN_ROWS {
+            return self.add(name, type_name, [Piece::Values(Column::repeat(data_type, value, self.rows))]);
+        }
+        let constant = Some(Constant { value: value.to_vec(), run: Column::repeat(data_type, value, RUN_ROWS) });
+        let (head, type_name) = (column_head(name, type_name), type_name.to_owned());
+        self.names.push(name.to_owned());
+        self.columns.push(Encoded { type_name, head, pieces: Vec::new(), recoded: None, constant });
     }
 
     pub fn rows(&self) -> usize {
@@ -77,7 +93,7 @@ impl Block {
         &self.names
     }
 
-    /// A column's rows, as they were added.
+    /// A column's rows, as they were given to [`Self::add`].
     pub fn pieces(&self, name: &str) -> Option<&[Column]> {
         Some(&self.columns[self.names.iter().position(|other| other == name)?].pieces)
     }
@@ -93,13 +109,17 @@ impl Block {
 
     /// Deals the rows out to `count` blocks, in their order. `homes` names one of those for each row.
     pub fn scatter(self, homes: &[u16], count: usize) -> Vec<Self> {
-        let mut counted = HashMap::new();
+        let mut counted = HashMap::default();
         let mut counts_of = |start: usize, end: usize| -> Vec<usize> {
             let rows_at = |home| homes[start..end].iter().filter(|other| usize::from(**other) == home).count();
             counted.entry((start, end)).or_insert_with(|| Vec::from_iter((0..count).map(rows_at))).clone()
         };
         let mut blocks = Vec::from_iter(counts_of(0, self.rows).into_iter().map(Self::new));
         for (name, column) in self.names.iter().zip(self.columns) {
+            if let Some(Constant { value, .. }) = &column.constant {
+                blocks.iter_mut().for_each(|block| block.add_constant(name, &column.type_name, value));
+                continue;
+            }
             let (mut shares, mut start) = (Vec::from_iter(blocks.iter().map(|_| Vec::new())), 0);
             for piece in column.pieces {
                 let end = start + piece.rows();
@@ -116,7 +136,11 @@ impl Block {
         self.columns.iter().flat_map(|column| {
             let pieces = column.pieces.iter().filter(|_| column.recoded.is_none());
             let body = pieces.clone().map(Column::nulls).chain(pieces.map(Column::data));
-            [&column.head[..]].into_iter().chain(column.recoded.as_deref()).chain(body)
+            let runs = column.constant.iter().map(|constant| constant.run.data()).flat_map(|run| {
+                std::iter::repeat_n(run, self.rows / RUN_ROWS)
+                    .chain([&run[..run.len() / RUN_ROWS * (self.rows % RUN_ROWS)]])
+            });
+            [&column.head[..]].into_iter().chain(column.recoded.as_deref()).chain(body).chain(runs)
         })
     }
 
@@ -143,6 +167,13 @@ impl Piece {
             }
         }
     }
+}
+
+fn column_head(name: &str, type_name: &str) -> Vec<u8> {
+    let mut head = Vec::new();
+    write_string(&mut head, name.as_bytes());
+    write_string(&mut head, type_name.as_bytes());
+    head
 }
 
 /// `None` if the pieces are laid out for the type as they are.
@@ -187,7 +218,7 @@ fn dictionary_encode(pieces: &[Column], column_type: &ColumnType) -> Vec<u8> {
     let data_type = column_type.data_type;
     let mut keys = Column::new(DataType::not_null(data_type.scalar));
     keys.pad(data_type.nullable.into());
-    let mut known = HashMap::new();
+    let mut known = HashMap::default();
     let (mut indexes, mut last) = (Vec::new(), (None, 0));
     for value in pieces.iter().flat_map(Column::values) {
         // Runs are common, and a comparison is cheaper than a hash.
@@ -226,5 +257,29 @@ impl<'a, I: Iterator<Item = &'a [u8]>> Read for Segments<'a, I> {
             filled += self.current.read(&mut buffer[filled..])?;
         }
         Ok(filled)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_constant_has_the_bytes_of_its_repeated_value_in_every_share() {
+        for rows in [1, RUN_ROWS, RUN_ROWS + 1, 2 * RUN_ROWS, 7 * RUN_ROWS + 5] {
+            let (mut constant, mut repeated) = (Block::new(rows), Block::new(rows));
+            constant.add_constant("c", "String", b"text");
+            repeated.add(
+                "c",
+                "String",
+                [Piece::Values(Column::repeat(DataType::not_null(Scalar::String), b"text", rows))],
+            );
+            let homes = Vec::from_iter((0..rows).map(|row| u16::from(row % 3 == 0)));
+            let bytes = |block: &Block| {
+                (block.size(), Vec::from_iter(std::io::BufReader::new(block.reader()).bytes().flatten()))
+            };
+            assert_eq!(bytes(&constant), bytes(&repeated));
+            assert!(constant.scatter(&homes, 2).iter().map(bytes).eq(repeated.scatter(&homes, 2).iter().map(bytes)));
+        }
     }
 }

@@ -47,7 +47,11 @@ fn run(source: &mut dyn Source, spec: &SyncSpec, destination: &Destination, cont
         let sync_record = SyncRecord { base_epoch: state.sync.base_epoch, ..sync_record };
         let loaded =
             prepare(&writer, spec, selection, &discovered, sync_record, &mut state, recovered).and_then(|start| {
-                Courier::run(&writer, &outbox, Budget::new(spec.memory_budget()).in_flight, |courier| {
+                let budget = Budget::new(spec.memory_budget());
+                // A tunnel to a far server is on loopback too.
+                let shares_cores = destination.address.is_loopback() && writer.server.client.is_near();
+                let in_flight = if shares_cores { budget.in_flight_on_shared_cores() } else { budget.in_flight };
+                Courier::run(&writer, &outbox, in_flight, |courier| {
                     let choices = start.sync_record.choices.clone();
                     Ok(read_source(source, Loader::new(&writer, courier, spec, start)?, spec, &choices, context))
                 })

@@ -99,6 +99,11 @@ impl Column {
         self.rows += 1;
     }
 
+    /// Keeps its memory.
+    pub fn clear(&mut self) {
+        self.truncate(0, 0);
+    }
+
     /// Fills the column up to `rows` with nulls; where it cannot hold them, with defaults or empty arrays.
     pub fn pad(&mut self, rows: usize) {
         let missing = rows - self.rows;

@@ -108,7 +108,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// Passes a member's name and its colon. The result is as from [`Self::string`].
-    #[inline]
+    #[inline(always)]
     pub fn key(&mut self) -> Scanned<(&'a [u8], bool)> {
         let key = self.string()?;
         if self.eat(b':') { Ok(key) } else { Err(Invalid::Expected("a colon")) }

@@ -10,11 +10,13 @@ mod slot;
 mod typed;
 mod witness;
 
-use std::collections::HashMap;
 use std::sync::Arc;
+
+use foldhash::HashMap;
 
 use crate::parallel::Turn;
 use crate::shape::Finding;
+use crate::value::Number;
 use crate::{
     Annex, Batch, Change, Changes, Column, DataType, Evidence, Field, Objects, Reject, Result, Role, Scalar, Schema,
     Shape, ShapeRules, Unchanged, limits,
@@ -92,7 +94,7 @@ impl Rows {
             schema: Arc::default(),
             rules: ShapeRules::default(),
             slots: Vec::new(),
-            by_name: HashMap::new(),
+            by_name: HashMap::default(),
             not_null: Vec::new(),
             first_slot: 0,
             max_rows: 0,
@@ -106,7 +108,7 @@ impl Rows {
             rejects: Vec::new(),
             annex: Annex::default(),
             scratch: Vec::new(),
-            converters: HashMap::new(),
+            converters: HashMap::default(),
             converted: Vec::new(),
             is_plain: true,
             excludes: false,
@@ -160,11 +162,11 @@ impl Rows {
             self.schema = schema;
         }
         for slot in &mut self.slots {
-            slot.column.truncate(0, 0);
+            slot.column.clear();
             (slot.evidence, slot.misfit, slot.absent_rows) = (Evidence::default(), false, 0);
         }
-        self.rescued.truncate(0, 0);
-        self.annex.columns_mut().into_iter().flatten().for_each(|column| column.truncate(0, 0));
+        self.rescued.clear();
+        self.annex.columns_mut().into_iter().flatten().for_each(|column| column.clear());
         (self.rows, self.rescued_values, self.row) = (0, 0, RowNotes::default());
         self.deleted.clear();
         self.changes.clear();
@@ -225,6 +227,27 @@ impl Rows {
         } else {
             self.push_unfitting_cell(field.0, original, plain);
         }
+    }
+
+    /// As [`Self::push_cell`] for the first `length` bytes of `text`, and quicker if they are a number.
+    #[inline(always)]
+    pub fn push_number_cell(&mut self, field: FieldId, text: &[u8], length: usize) {
+        let (cell, slot) = (&text[..length], &mut self.slots[field.0]);
+        if slot.column.rows == self.rows
+            && slot.role != Role::Excluded
+            && slot.scalar().is_number()
+            && !slot.column.data_type.array
+            && let Some(number) = Number::parse_prefix(text).filter(|number| number.text().len() == length)
+        {
+            slot.row_start = slot.column.data.len();
+            let fits = slot.write_number(&number);
+            if slot.witnessed(cell, fits) {
+                slot.column.mark_present();
+                slot.column.rows += 1;
+                return;
+            }
+        }
+        self.push_cell(field, cell, cell);
     }
 
     /// Pushes a null. A field that a record never pushes is null too, but is not counted as seen.

@@ -19,7 +19,7 @@ pub struct Number<'a> {
 
 impl<'a> Number<'a> {
     /// Reads all of `text`. `007` and `+1` are not numbers: their spelling would be lost.
-    #[inline]
+    #[inline(always)]
     pub fn parse(text: &'a [u8]) -> Option<Self> {
         Self::parse_prefix(text).filter(|number| number.text.len() == text.len())
     }
@@ -231,8 +231,24 @@ pub fn parse_non_finite(text: &[u8]) -> Option<f64> {
     }
 }
 
+/// Eight at a time, since the processor cannot guess where a loop over digits ends.
 #[inline(always)]
 fn read_digits(text: &[u8], mut at: usize, value: &mut u64) -> usize {
+    const EACH: u64 = 0x0101_0101_0101_0101;
+    const POWERS: [u64; 9] = [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000];
+    while let Some(word) = text.get(at..).and_then(<[u8]>::first_chunk) {
+        let digits = u64::from_le_bytes(*word) ^ (0x30 * EACH);
+        let above_nine = (digits.wrapping_add(0x76 * EACH) | digits) & (0x80 * EACH);
+        let count = above_nine.trailing_zeros() / 8;
+        let digits = digits.unbounded_shl(64 - 8 * count);
+        let pairs = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+        let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+        *value = value.wrapping_mul(POWERS[count as usize]).wrapping_add(fours.wrapping_mul(10_000 << 32 | 1) >> 32);
+        at += count as usize;
+        if count < 8 {
+            return at;
+        }
+    }
     while let Some(digit) = text.get(at).map(|byte| byte.wrapping_sub(b'0')).filter(|digit| *digit < 10) {
         *value = value.wrapping_mul(10).wrapping_add(digit.into());
         at += 1;
@@ -264,6 +280,18 @@ fn twos_complement(magnitude: [u64; 4], negative: bool) -> [u8; 32] {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn digits_are_read_alike_whatever_follows_them() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let expected = random.u64(..) >> random.u32(..64);
+            let (mut text, mut value) = (expected.to_string().into_bytes(), 0);
+            let length = text.len();
+            text.extend(std::iter::repeat_with(|| random.u8(..)).skip_while(u8::is_ascii_digit).take(length % 11));
+            assert_eq!((read_digits(&text, 0, &mut value), value), (length, expected), "{text:?}");
+        }
+    }
 
     #[test]
     fn rounding_to_a_decimal_agrees_with_integer_arithmetic() {

@@ -50,7 +50,7 @@ pub(super) fn add_fillings(block: &mut Block, table: &TableDefinition, batches: 
         match filling {
             Filling::RawId => add(raw_ids.clone()),
             Filling::ExtractedAt => add(times.clone()),
-            Filling::Payload => add(payloads(design, batches, &raw_ids, &times)),
+            Filling::Payload => block.add(column, type_name, payloads(design, batches, &raw_ids, &times)),
             Filling::Meta => {
                 block.add(column, type_name, batches.iter().map(|batch| Piece::Values(metas(batch, stamp))))
             }
@@ -93,24 +93,30 @@ fn raw_ids(now_ms: i64, rows: usize) -> Column {
     Column::collect(TEXT, numbered)
 }
 
-fn payloads(design: &Design, batches: &[Batch], raw_ids: &Column, times: &Column) -> Column {
+/// Each batch's records are freed as soon as they are copied, so the copies reuse their memory.
+fn payloads(design: &Design, batches: &mut [Batch], raw_ids: &Column, times: &Column) -> Vec<Piece> {
     let key = |filling| format!("\"{}\":", design.column(filling).unwrap_or_default());
     let (id_key, time_key) = (key(Filling::RawId), key(Filling::ExtractedAt));
-    let records = batches.iter().flat_map(|batch| per_row(&batch.annex.records, batch.rows));
-    let (mut payloads, mut payload) = (Column::new(TEXT), Vec::new());
-    for ((record, id), time) in records.zip(raw_ids.values().flatten()).zip(times.values().flatten()) {
-        let members = record.and_then(|record| record.trim_ascii().strip_suffix(b"}")).unwrap_or(b"{").trim_ascii_end();
-        payload.clear();
-        payload.extend_from_slice(members);
-        payload.extend((members.len() > 1).then_some(b','));
-        for piece in [id_key.as_bytes(), b"\"", id, b"\",", time_key.as_bytes()] {
-            payload.extend_from_slice(piece);
+    let (mut origins, mut payload) = (raw_ids.values().flatten().zip(times.values().flatten()), Vec::new());
+    let mut payloads = Column::new(TEXT);
+    let piece = |batch: &mut Batch| {
+        payloads.clear();
+        for (record, (id, time)) in per_row(&batch.annex.records.take(), batch.rows).zip(&mut origins) {
+            let members =
+                record.and_then(|record| record.trim_ascii().strip_suffix(b"}")).unwrap_or(b"{").trim_ascii_end();
+            payload.clear();
+            payload.extend_from_slice(members);
+            payload.extend((members.len() > 1).then_some(b','));
+            for piece in [id_key.as_bytes(), b"\"", id, b"\",", time_key.as_bytes()] {
+                payload.extend_from_slice(piece);
+            }
+            serde_json::to_writer(&mut payload, &milliseconds(time)).expect("a Vec takes every write");
+            payload.push(b'}');
+            payloads.push(&payload);
         }
-        serde_json::to_writer(&mut payload, &milliseconds(time)).expect("a Vec takes every write");
-        payload.push(b'}');
-        payloads.push(&payload);
-    }
-    payloads
+        Piece::Values(payloads.clone())
+    };
+    batches.iter_mut().map(piece).collect()
 }
 
 /// `changes` is as Airbyte writes it, and `rescued` is ours.

@@ -49,6 +49,12 @@ impl Budget {
     pub fn new(total: usize) -> Self {
         Self { block: total / 14, gathering: total / 6, in_flight: total / 4, rows: total / 5 * 2, source: total / 8 }
     }
+
+    /// A server on our own cores gains nothing from more blocks than cores, and each makes both sides touch more memory.
+    pub fn in_flight_on_shared_cores(self) -> usize {
+        let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get).max(2);
+        self.in_flight.min(self.block / 8 * 9 * cores)
+    }
 }
 
 pub(crate) fn read_plan(streams: Vec<StreamPlan>, shared_position: Option<Value>, spec: &SyncSpec) -> ReadPlan {

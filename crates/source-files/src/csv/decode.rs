@@ -198,7 +198,12 @@ impl<'a> Decoder<'a> {
                 Plain::All => true,
                 Plain::Filled => !value.trim_ascii().is_empty(),
                 Plain::NumberFrom(lowest) if value.len() == cell.len() => {
-                    is_plain_number(&records.text[offset..], value.len(), lowest)
+                    let text = &records.text[offset..];
+                    if let Some(field) = target.field.filter(|_| is_plain_number(text, cell.len(), lowest)) {
+                        rows.push_number_cell(field, text, cell.len());
+                        continue;
+                    }
+                    false
                 }
                 Plain::NumberFrom(lowest) => is_plain_number(value, value.len(), lowest),
                 Plain::IsoDate => is_iso_date(value),
