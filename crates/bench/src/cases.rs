@@ -38,8 +38,14 @@ pub enum Case {
     History,
     /// JSON Lines into the airbyte layout, beside JSONEachRow on the bare rows
     LayoutAirbyte,
-    /// The same for the propel layout
+    /// JSON Lines into the propel layout, beside JSONEachRow on rows that have their payload too
     LayoutPropel,
+    /// JSON Lines with their objects flattened into columns
+    Flatten,
+    /// Debezium's events, beside JSONEachRow on the bare rows into a ReplacingMergeTree
+    Debezium,
+    /// JSON Lines, in a run that `chferry serve` is asked for
+    Served,
     /// JSON Lines through a pipe
     Stdin,
     /// JSON Lines in one gzip file, which ClickHouse unpacks for the peer
@@ -84,6 +90,8 @@ pub enum Tool {
     Chferry(Mode),
     /// `chferry airbyte write`, in this destination sync mode.
     Destination(&'static str),
+    /// A sync of `chferry serve`.
+    Served,
     /// Sends the file as it is into a hand-made table with this engine.
     Curl {
         engine: &'static str,
@@ -99,8 +107,6 @@ pub enum Mode {
     Live(&'static str),
     /// The default mode, over the native protocol.
     Native,
-    /// The default mode, from standard input.
-    Piped,
 }
 
 impl Case {
@@ -134,8 +140,17 @@ impl Case {
             Self::DedupUnordered => events(Mode::First("--mode dedup --key event_id"), LATEST_BY_UUID),
             Self::History => events(Mode::First("--mode history --key id"), BY_ID_AND_TIME),
             Self::LayoutAirbyte => events(Mode::First("--layout airbyte"), BY_TIME),
-            Self::LayoutPropel => events(Mode::First("--layout propel"), BY_TIME),
-            Self::Stdin => events(Mode::Piped, BY_TIME),
+            Self::LayoutPropel => (
+                load(Tool::Chferry(Mode::First("--layout propel")), JsonLines, rows),
+                Some(load(curl, Format::WithPayload, rows)),
+            ),
+            Self::Flatten => events(Mode::First("--objects flatten"), BY_TIME),
+            Self::Debezium => (
+                load(Tool::Chferry(Mode::First("--format debezium --key id")), Format::Debezium, rows),
+                Some(load(Tool::Curl { engine: LATEST_BY_ID }, JsonLines, rows)),
+            ),
+            Self::Served => (load(Tool::Served, JsonLines, rows), json_each_row),
+            Self::Stdin => same_file(Format::Piped, rows),
             Self::Gzip => same_file(Format::Gzip, rows),
             Self::SmallFiles => same_file(Format::SmallFiles, rows),
             Self::Narrow => shaped(Shape::Narrow, false),
@@ -159,14 +174,14 @@ impl Contender {
     pub fn name(&self) -> String {
         match self.tool {
             Tool::Chferry(Mode::Native) => "chferry, native".to_owned(),
-            Tool::Chferry(_) | Tool::Destination(_) => "chferry".to_owned(),
+            Tool::Chferry(_) | Tool::Destination(_) | Tool::Served => "chferry".to_owned(),
             Tool::Curl { .. } => format!("curl, {}", self.clickhouse_format()),
             Tool::Dlt => "dlt".to_owned(),
         }
     }
 
     pub fn is_chferry(&self) -> bool {
-        matches!(self.tool, Tool::Chferry(_) | Tool::Destination(_))
+        !matches!(self.tool, Tool::Curl { .. } | Tool::Dlt)
     }
 
     pub fn clickhouse_format(&self) -> &'static str {

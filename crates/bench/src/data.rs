@@ -23,6 +23,11 @@ pub enum Format {
     ShuffledJsonLines,
     Csv,
     Native,
+    /// JSON Lines, which come through a pipe.
+    Piped,
+    /// Each record has its own text as a further field.
+    WithPayload,
+    Debezium,
     Gzip,
     /// A folder of JSON Lines.
     SmallFiles,
@@ -49,10 +54,12 @@ impl Input {
     pub fn prepare(self, root: &Path, server: &Server) -> Result<PathBuf> {
         let dir = root.join(format!("v{VERSION}-{}-rows", self.rows));
         let path = dir.join(match self.format {
-            Format::JsonLines => "events.jsonl".to_owned(),
+            Format::JsonLines | Format::Piped => "events.jsonl".to_owned(),
+            Format::WithPayload => "payloads.jsonl".to_owned(),
             Format::ShuffledJsonLines => "shuffled.jsonl".to_owned(),
             Format::Csv => "events.csv".to_owned(),
             Format::Native => "events.native".to_owned(),
+            Format::Debezium => "debezium.jsonl".to_owned(),
             Format::Gzip => "events.jsonl.gz".to_owned(),
             Format::SmallFiles => "events".to_owned(),
             Format::Shaped { shape, is_csv } => format!("{shape:?}.{}", if is_csv { "csv" } else { "jsonl" }),
@@ -107,6 +114,20 @@ impl Input {
                     if row % 100 == 99 {
                         airbyte::write_state(&mut line, row)?;
                     }
+                }
+                Format::Debezium => {
+                    line.extend_from_slice(br#"{"before":null,"after":"#);
+                    events.write_json(&mut line);
+                    let source = format!(
+                        r#"{{"connector":"postgresql","ts_ms":1775000000000,"schema":"public","table":"events","lsn":{row}}}"#
+                    );
+                    write!(line, r#","source":{source},"op":"c"}}"#)?;
+                }
+                Format::WithPayload => {
+                    events.write_json(&mut line);
+                    let payload = serde_json::to_string(str::from_utf8(&line)?)?;
+                    line.pop();
+                    write!(line, r#","payload":{payload}}}"#)?;
                 }
                 _ => events.write_json(&mut line),
             }

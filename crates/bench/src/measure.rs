@@ -58,6 +58,14 @@ pub fn cpu_of_process(pid: u32) -> Result<Duration> {
     Ok(Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
 }
 
+/// The most memory that a running process has had resident.
+pub fn peak_of_process(pid: u32) -> Result<u64> {
+    let status = fs_err::read_to_string(format!("/proc/{pid}/status"))?;
+    let kilobytes =
+        status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1).context("no peak is known")?;
+    Ok(kilobytes.parse::<u64>()? * 1024)
+}
+
 /// The user and system time of a process and its children, living or waited for.
 pub fn cpu_of_family(pid: u32) -> Result<Duration> {
     const TICK: Duration = Duration::from_millis(10);

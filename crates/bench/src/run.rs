@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use crate::cases::{Contender, Mode, SMALL_ROWS, Tool};
 use crate::data::{Format, Input};
 use crate::measure::{Usage, output_of, usage_of};
+use crate::served::Served;
 use crate::server::{DATABASE, Server, TABLE};
 use crate::{SCRATCH, airbyte, dlt, verify};
 
@@ -31,18 +32,26 @@ pub struct Sample {
     pub source_cpu: Option<Duration>,
 }
 
+enum Timed {
+    Command(Command),
+    Run(Served),
+}
+
 impl Bench {
     pub fn run(&self, contender: &Contender) -> Result<Sample> {
         let server = &self.server;
         let file = contender.input.prepare(&self.root, server)?;
         let scratch = tempfile::tempdir_in(self.root.join(SCRATCH))?;
         server.reset()?;
-        let mut command = self.set_up(contender, &file, scratch.path())?;
+        let mut timed = self.set_up(contender, &file, scratch.path())?;
         let rows_before = server.count_rows()?;
         // Nobody is to pay for a cold page cache.
         output_of(&mut piped(&file, Command::new("wc").arg("-c")))?;
 
-        let sample = self.measure(&mut command, None)?;
+        let sample = match &mut timed {
+            Timed::Command(command) => self.measure(command, None)?,
+            Timed::Run(served) => self.measure_work(|| served.run_sync("events", &file, Some(TABLE)), None)?,
+        };
         let (loaded, expected) = (server.count_rows()?.saturating_sub(rows_before), contender.input.rows);
         ensure!(loaded == expected, "{} loaded {loaded} rows of {expected}", contender.name());
         if let Tool::Destination(_) = contender.tool {
@@ -56,18 +65,25 @@ impl Bench {
 
     /// Runs the command, and waits for the merges after it. `source_cpu` tells what a source has used so far.
     pub fn measure(&self, command: &mut Command, source_cpu: Option<&dyn Fn() -> Result<Duration>>) -> Result<Sample> {
+        let sample = self.measure_work(|| usage_of(command), source_cpu)?;
+        if self.verifies {
+            verify::after(command, sample.tool.wall, &self.server)?.inspect(|sentence| println!("{sentence}"));
+        }
+        Ok(sample)
+    }
+
+    fn measure_work(
+        &self,
+        work: impl FnOnce() -> Result<Usage>,
+        source_cpu: Option<&dyn Fn() -> Result<Duration>>,
+    ) -> Result<Sample> {
         let (server, source) = (&self.server, || source_cpu.map(|so_far| so_far()).transpose());
         let (source_at_start, at_start) = (source()?, server.cpu()?);
-        let tool = usage_of(command)?;
+        let tool = work()?;
         let at_end = server.cpu()?;
         server.wait_until_idle()?;
         let source_cpu = source()?.zip(source_at_start).map(|(end, start)| end.saturating_sub(start));
-        let sample =
-            Sample { tool, server_cpu: at_end - at_start, server_cpu_after: server.cpu()? - at_end, source_cpu };
-        if self.verifies {
-            verify::after(command, sample.tool.wall, server)?.inspect(|sentence| println!("{sentence}"));
-        }
-        Ok(sample)
+        Ok(Sample { tool, server_cpu: at_end - at_start, server_cpu_after: server.cpu()? - at_end, source_cpu })
     }
 
     /// `chferry sync` into the benchmark's database, still without a source.
@@ -78,23 +94,28 @@ impl Bench {
     }
 
     /// Does what is not to be timed, and returns what is.
-    fn set_up(&self, contender: &Contender, file: &Path, scratch: &Path) -> Result<Command> {
-        match contender.tool {
+    fn set_up(&self, contender: &Contender, file: &Path, scratch: &Path) -> Result<Timed> {
+        let command = match contender.tool {
+            Tool::Served => return Served::start(self, scratch).map(Timed::Run),
             Tool::Curl { engine } => {
                 match contender.input.format {
                     Format::Shaped { shape, .. } => self.server.create_table_of(&shape.columns(), engine)?,
                     _ => self.server.create_table(engine)?,
                 }
                 let insert = |path| self.server.insert_command(path, contender.clickhouse_format());
-                Ok(if file.is_dir() { piped(file, &insert(Path::new("-"))) } else { insert(file) })
+                if contender.input.format == Format::WithPayload {
+                    self.server.query(&format!("ALTER TABLE {TABLE} ADD COLUMN payload String"))?;
+                }
+                let is_piped = matches!(contender.input.format, Format::Piped | Format::SmallFiles);
+                Ok(if is_piped { piped(file, &insert(Path::new("-"))) } else { insert(file) })
             }
             Tool::Destination(mode) => {
                 let chferry = self.chferry.as_ref().context("there is no chferry to run")?;
                 Ok(airbyte::destination(chferry, &self.server, mode, file, scratch)?)
             }
             Tool::Dlt => dlt::command(&self.root, &self.server, file, scratch),
-            Tool::Chferry(Mode::Piped) => {
-                Ok(piped(file, &self.sync_command(Path::new("-"), contender.input.format, Mode::Piped, scratch)?))
+            Tool::Chferry(mode) if contender.input.format == Format::Piped => {
+                Ok(piped(file, &self.sync_command(Path::new("-"), Format::Piped, mode, scratch)?))
             }
             Tool::Chferry(mode) => {
                 if let Mode::Live(_) = mode {
@@ -102,7 +123,8 @@ impl Bench {
                 }
                 self.sync_command(file, contender.input.format, mode, scratch)
             }
-        }
+        };
+        command.map(Timed::Command)
     }
 
     fn make_live_table(&self, mode: Mode, scratch: &Path) -> Result<()> {

@@ -3,11 +3,13 @@
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::{Value, json};
 use ureq::Agent;
 
+use crate::measure::{Usage, cpu_of_process, peak_of_process};
 use crate::run::Bench;
 
 pub struct Served {
@@ -35,6 +37,28 @@ impl Served {
             .and_then(|port| port.parse().ok())
             .context("the server did not start")?;
         Ok(served)
+    }
+
+    /// Adds a sync of the file, and waits for its run.
+    pub fn run_sync(&self, name: &str, file: &Path, into: Option<&str>) -> Result<Usage> {
+        let (started, pid) = (Instant::now(), self.process.id());
+        self.add_sync(name, file, into)?;
+        self.call(&format!("/api/v1/syncs/{name}/run"), Some(&json!({})))?;
+        loop {
+            let runs: Value = serde_json::from_str(&self.call(&format!("/api/v1/syncs/{name}/runs?log=false"), None)?)?;
+            match runs[0]["status"].as_str() {
+                Some("succeeded") => break,
+                None | Some("running") => std::thread::sleep(Duration::from_millis(10)),
+                Some(_) => bail!("the run failed: {}", runs[0]["error"]),
+            }
+        }
+        Ok(Usage { wall: started.elapsed(), cpu: cpu_of_process(pid)?, peak_bytes: peak_of_process(pid)? })
+    }
+
+    /// It has a source of its own.
+    pub fn add_sync(&self, name: &str, file: &Path, into: Option<&str>) -> Result<()> {
+        self.call("/api/v1/sources", Some(&json!({"name": name, "url": file})))?;
+        self.call("/api/v1/syncs", Some(&json!({"name": name, "source": name, "into": into}))).map(drop)
     }
 
     /// A GET, or with a body a POST.

@@ -1,10 +1,9 @@
 //! How long the server takes over all that each page asks for.
 
 use std::path::Path;
-use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::milliseconds;
 use crate::report::median;
@@ -68,21 +67,12 @@ pub fn run(bench: &Bench, data_dir: &Path, rounds: u32) -> Result<Vec<String>> {
     )])
 }
 
-/// Each has a source of its own. The first one runs.
+/// The first one runs.
 fn add_syncs(served: &Served, data_dir: &Path) -> Result<()> {
     let file = data_dir.join("rows.jsonl");
     fs_err::write(&file, "{\"id\": 1, \"name\": \"one\", \"at\": \"2024-01-01T00:00:00Z\"}\n")?;
-    for name in (0..SYNCS).map(|number| format!("sync-{number}")) {
-        served.call("/api/v1/sources", Some(&json!({"name": name, "url": file})))?;
-        served.call("/api/v1/syncs", Some(&json!({"name": name, "source": name})))?;
-    }
-    served.call("/api/v1/syncs/sync-0/run", Some(&json!({})))?;
-    let started = Instant::now();
-    while !served.call("/api/v1/syncs/sync-0/runs", None)?.contains("\"succeeded\"") {
-        ensure!(started.elapsed() < Duration::from_secs(60), "the first sync did not succeed");
-        std::thread::sleep(Duration::from_millis(50));
-    }
-    Ok(())
+    served.run_sync("sync-0", &file, None)?;
+    (1..SYNCS).try_for_each(|number| served.add_sync(&format!("sync-{number}"), &file, None))
 }
 
 /// Real runs would take hours, so the one is copied in the stopped server's records, with a month of activity.
