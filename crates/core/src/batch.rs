@@ -31,6 +31,8 @@ pub struct Annex {
     pub extracted_at: Option<Column>,
     /// The values that the source itself nulled or cut, as the items of a JSON array.
     pub alterations: Option<Column>,
+    /// In order, each row and field where a record lacks one that has a computed default.
+    pub absences: Vec<(usize, usize)>,
 }
 
 impl Annex {
@@ -88,6 +90,7 @@ impl Batch {
         }
         self.deleted.extend(later.deleted.iter().map(|row| before + row));
         self.unchanged.extend(later.unchanged.iter().map(|cell| Unchanged { row: before + cell.row, ..*cell }));
+        self.annex.absences.extend(later.annex.absences.iter().map(|(row, field)| (before + row, *field)));
         self.rejects.append(&mut later.rejects);
         self.rescued_values += later.rescued_values;
         self.rows = after;
@@ -107,6 +110,7 @@ impl Batch {
         let annex = self.annex.columns().into_iter().flatten().map(Column::size);
         cells.chain(rejects).chain(annex).sum::<usize>()
             + changes
+            + size_of_val(&self.annex.absences[..])
             + self.rescued.as_ref().map_or(self.rows, Column::size)
     }
 }

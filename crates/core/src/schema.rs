@@ -29,6 +29,12 @@ pub struct Field {
     /// As JSON, the value of a [`Role::Defaulted`] field that a record lacks, if it is not the type's own default.
     #[serde(skip)]
     pub default: Option<Arc<str>>,
+    /// Only the server can work that value out, so batches note the records that lack the field.
+    #[serde(skip)]
+    pub has_computed_default: bool,
+    /// That of its column, in which a time without one is read. `None` is UTC.
+    #[serde(skip)]
+    pub zone: Option<jiff::tz::TimeZone>,
     /// Only a [`Palette`](crate::Palette) heeds it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub nuance: Option<Nuance>,
@@ -68,8 +74,18 @@ pub enum Role {
 
 impl Field {
     pub fn new(name: impl Into<String>, data_type: DataType) -> Self {
-        let (name, evidence) = (name.into(), Evidence::default());
-        Self { name, data_type, role: Role::Value, chosen: false, evidence, domain: None, default: None, nuance: None }
+        Self {
+            name: name.into(),
+            data_type,
+            role: Role::Value,
+            chosen: false,
+            evidence: Evidence::default(),
+            domain: None,
+            default: None,
+            has_computed_default: false,
+            zone: None,
+            nuance: None,
+        }
     }
 
     /// One field for each name, in the order of first mention, with a type that holds all those given for it.

@@ -79,7 +79,7 @@ fn details(stream: &StreamVerdict) -> String {
             "other keys seem to differ, too many to examine at once; repair again, or sync with --resync",
         ),
         (stream.changing, "not compared, since they are being written or wait for the next sync"),
-        (stream.kept, "kept, which the source no longer has; with --replace they count as extra"),
+        (stream.kept, "kept, which the source no longer has, or not as often; with --replace they count as extra"),
     ];
     lines.extend(counts.into_iter().filter(|(count, _)| *count > 0).map(|(count, words)| format!("{count} {words}")));
     lines.extend(stream.problems.iter().chain(&stream.notes).cloned());

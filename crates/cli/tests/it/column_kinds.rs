@@ -1,6 +1,7 @@
 //! Columns that only a person makes: enums, fixed strings, addresses, and those with a DEFAULT.
 
-use crate::support::{Feed, Via};
+use crate::postgres::Database;
+use crate::support::{Feed, Site, Via};
 
 #[test]
 fn text_that_a_column_cannot_store_is_rescued() {
@@ -94,4 +95,52 @@ fn maps_tuples_and_nested_arrays_land_whole_or_are_rescued_whole() {
         feed.sync(chosen, 0);
         feed.check("SELECT sum(m['a']), sum(m['b']) FROM chosen", &["257|2"]);
     }
+}
+
+#[test]
+fn a_computed_default_fills_a_nullable_column_only_where_the_field_is_absent() {
+    let feed = Feed::new(Via::File).with(&[
+        r#"{"id":1,"n":null,"a":[]}"#,
+        r#"{"id":2}"#,
+        r#"{"id":300}"#,
+        r#"{"id":3,"n":5}"#,
+    ]);
+    feed.sql("CREATE TABLE events (id UInt8, n Nullable(UInt8) DEFAULT id * 10, a Array(UInt8) DEFAULT range(id)) ORDER BY id");
+    feed.sync("--mode append", 3);
+    let check = || feed.check("SELECT * FROM events ORDER BY id", &["1|NULL|[]", "2|20|[0,1]", "3|5|[0,1,2]"]);
+    check();
+    feed.run("verify events.jsonl", 0);
+    feed.sql("TRUNCATE TABLE events");
+    feed.run("verify events.jsonl --repair", 0);
+    check();
+}
+
+#[test]
+fn a_time_without_a_zone_is_in_that_of_its_column() {
+    let times = ["2024-07-01 12:00:00.5", "2024-07-01T12:00Z", "2024-01-01", "2024-10-27 02:30", "2024-03-31 02:30"];
+    let records = Vec::from_iter(times.iter().zip(1..).map(|(at, id)| format!(r#"{{"id":{id},"at":"{at}"}}"#)));
+    let (feed, zoned) = (Feed::new(Via::File).with(&records), "Nullable(DateTime64(1, 'Europe/Paris'))");
+    feed.sql(&format!("CREATE TABLE own (id UInt8, at {zoned}, __rescued String) ORDER BY id"));
+    for (table, options) in [("own", "--mode append".into()), ("chosen", format!(r#"--type "at={zoned}""#))] {
+        feed.sync(&format!("--into {{db}}.{table} {options}"), 3);
+        let shown =
+            ["2024-07-01 12:00:00.5|", "2024-07-01 14:00:00.0|", "2024-01-01 00:00:00.0|", "2024-10-27 02:30:00.0|"];
+        let skipped = r#"NULL|{"at":"2024-03-31 02:30"}"#;
+        feed.check(&format!("SELECT at, __rescued FROM {table} ORDER BY id"), &[&shown[..], &[skipped]].concat());
+        feed.run(&format!("verify events.jsonl --into {{db}}.{table}"), 0);
+    }
+}
+
+#[test]
+fn a_databases_clock_readings_are_in_the_columns_zone_and_its_instants_stay() {
+    let site = Site::new();
+    let source = Database::new(&site);
+    source.sql(
+        "CREATE TABLE times (id int PRIMARY KEY, clock timestamp, instant timestamptz, day date);
+         INSERT INTO times VALUES (1, '2024-07-01 12:00', '2024-07-01 12:00Z', '2024-07-01')",
+    );
+    let zoned = "DateTime('Asia/Tokyo')";
+    site.sql(&format!("CREATE TABLE times (id Int32, clock {zoned}, instant {zoned}, day {zoned}) ORDER BY id"));
+    site.run(&format!("sync {} --mode append --cursor id", source.url()), 0);
+    site.check("SELECT * FROM times", &["1|2024-07-01 12:00:00|2024-07-01 21:00:00|2024-07-01 00:00:00"]);
 }

@@ -59,9 +59,9 @@ fn a_change_in_a_column_of_any_type_is_named() {
 fn tables_without_a_key_are_compared_as_multisets() {
     let feed = Feed::new(Via::File).with(&numbered([1, 1, 1, 2, 2, 3]));
     feed.sync("", 0);
-    feed.sql("ALTER TABLE events ADD COLUMN note Nullable(String) DEFAULT upper('mine'), DELETE WHERE id = 1");
+    feed.sql("ALTER TABLE events ADD COLUMN note Nullable(String) DEFAULT upper('mine'), ADD COLUMN more Nullable(Int8), DELETE WHERE id = 1");
     feed.sql("INSERT INTO events (id) VALUES (1), (2), (9)");
-    feed.run("verify events.jsonl", 3).says("missing    id=1").says("extra      id=9").says("lacks them: note");
+    feed.run("verify events.jsonl", 3).says("missing    id=1").says("extra      id=9").says("lacks them: more");
     assert_eq!(feed.verify("--repair", 0), [2, 2, 0, 4]);
     feed.check_ids("events", [1, 1, 1, 2, 2, 3]);
 }
@@ -77,11 +77,36 @@ fn an_append_table_keeps_what_the_source_has_lost_and_the_rows_of_other_syncs() 
     feed.sql("INSERT INTO events (id) VALUES (7)");
     feed.add(&numbered([5]));
     let found = feed.verdict("--repair", 0);
-    assert_eq!([&found["extra"], &found["kept"], &found["changing"]], [2, 2, 1], "{found}");
-    feed.check_ids("events", [0, 1, 2, 3, 4, 10, 11]);
-    assert_eq!(feed.verify("--repair --replace", 0), [0, 2, 0, 2]);
+    assert_eq!([&found["extra"], &found["kept"], &found["changing"]], [1, 3, 1], "{found}");
+    feed.check_ids("events", [0, 1, 2, 2, 3, 4, 10, 11]);
+    assert_eq!(feed.verify("--repair --replace", 0), [0, 3, 0, 3]);
     feed.sync("", 0);
     feed.check_ids("events", [2, 3, 4, 5, 10, 11]);
+}
+
+#[test]
+fn a_repair_spares_old_rows_that_equal_the_sources() {
+    let mut feed = Feed::new(Via::File).with(&numbered([1, 1, 2, 3]));
+    feed.sync("--mode append", 0);
+    feed.replace(&numbered([2, 1]));
+    feed.sync("", 0);
+    feed.sql("INSERT INTO events (id) VALUES (1), (3)");
+    let found = feed.verdict("--repair", 0);
+    assert_eq!([&found["extra"], &found["kept"]], [2, 4], "{found}");
+    feed.check_ids("events", [1, 1, 1, 2, 2, 3]);
+}
+
+#[test]
+fn a_row_on_the_wrong_shard_is_moved_and_then_judged() {
+    let feed = Feed::at(Site::on(Server::cluster(2)), Via::File).with(&[r#"{"id":1,"v":"right"}"#]);
+    feed.sync("--cluster shards --mode dedup --key id", 0);
+    let local = feed.sql("SHOW TABLES LIKE 'events__local%'").concat();
+    let copies = format!("INSERT INTO {local} (id, v, __version) VALUES (1, 'wrong', bitShiftLeft(toUInt256(1), 200))");
+    feed.server.nodes().iter().for_each(|node| drop(node.query(&feed.database, &copies).unwrap()));
+    feed.run("verify events.jsonl", 3).says("1 not on their key's shard");
+    assert_eq!(feed.verify("--repair", 0), [0, 0, 1, 1]);
+    feed.check("SELECT id, v FROM events__current", &["1|right"]);
+    feed.sync("", 0);
 }
 
 #[test]

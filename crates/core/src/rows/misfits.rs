@@ -52,6 +52,9 @@ impl Rows {
 
     #[cold]
     pub(super) fn fill_absent(&mut self, index: usize) {
+        if self.slots[index].has_computed_default {
+            return self.annex.absences.push((self.rows, index));
+        }
         if let Some(default) = self.slots[index].default.clone() {
             return self.push_plain_cell(index, &mut Scanner::new(default.as_bytes())).unwrap_or_default();
         }

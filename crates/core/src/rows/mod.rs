@@ -146,7 +146,7 @@ impl Rows {
             let not_null = |slot: &Slot| match slot.role {
                 Role::Required | Role::Expiry => true,
                 Role::Value => !slot.column.data_type.nullable,
-                Role::Defaulted => slot.default.is_some(),
+                Role::Defaulted => slot.default.is_some() || slot.has_computed_default,
                 Role::ServerDefaulted | Role::Excluded => false,
             };
             self.not_null = (0..self.slots.len()).filter(|index| not_null(&self.slots[*index])).collect();
@@ -171,6 +171,7 @@ impl Rows {
         self.deleted.clear();
         self.changes.clear();
         self.unchanged.clear();
+        self.annex.absences.clear();
         self.rejects.clear();
     }
 
@@ -308,6 +309,7 @@ impl Rows {
         }
         self.changes.truncate(self.rows);
         self.unchanged.truncate(self.unchanged.partition_point(|cell| cell.row < self.rows));
+        self.annex.absences.truncate(self.annex.absences.partition_point(|(row, _)| *row < self.rows));
         self.row = RowNotes::default();
     }
 
@@ -347,7 +349,12 @@ impl Rows {
             changes: if self.changes.is_empty() { Changes::Unknown } else { Changes::PerRow(self.changes.clone()) },
             unchanged: std::mem::take(&mut self.unchanged),
             rejects: std::mem::take(&mut self.rejects),
-            annex: Box::new(Annex { records, extracted_at, alterations }),
+            annex: Box::new(Annex {
+                records,
+                extracted_at,
+                alterations,
+                absences: std::mem::take(&mut self.annex.absences),
+            }),
         }))
     }
 

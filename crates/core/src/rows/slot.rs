@@ -30,6 +30,10 @@ pub(super) struct Slot {
     /// For trying values against a nested domain.
     trial: Option<Filler>,
     pub default: Option<Arc<str>>,
+    pub has_computed_default: bool,
+    pub zone: Option<jiff::tz::TimeZone>,
+    /// The source's typed times are readings of a clock, not instants.
+    pub is_zoneless: bool,
     pub converter: Option<Converter>,
     pub witness: Witness,
     /// The plain decoder cannot be trusted with even a scalar.
@@ -46,6 +50,7 @@ impl Slot {
         let mut json_key = Vec::new();
         write_quoted(field.name.as_bytes(), &mut json_key);
         json_key.push(b':');
+        let has_witnesses = rules.witnesses && field.data_type.scalar.width().is_some() && field.zone.is_none();
         Self {
             name: field.name.clone(),
             role: field.role,
@@ -64,12 +69,11 @@ impl Slot {
             domain: field.domain.clone(),
             trial: field.domain.as_ref().and_then(Domain::nest).map(|nest| Filler::new(nest, rules.time_range)),
             default: field.default.clone(),
+            has_computed_default: field.has_computed_default,
+            zone: field.zone.clone(),
+            is_zoneless: field.nuance == Some(Nuance::Zoneless),
             converter: None,
-            witness: Witness::wanting(if rules.witnesses && field.data_type.scalar.width().is_some() {
-                WITNESSES
-            } else {
-                0
-            }),
+            witness: Witness::wanting(if has_witnesses { WITNESSES } else { 0 }),
             needs_dialect: rules.implicit_arrays && field.data_type.array,
             json_key,
             successor: index + 1,
@@ -134,7 +138,11 @@ impl Slot {
                 if scalar.is_time()
                     && let Some(moment) = Moment::parse(text) =>
             {
-                self.write_moment(moment)
+                if self.zone.is_none() || Moment::names_zone(text) {
+                    self.write_moment(moment)
+                } else {
+                    self.write_local(moment)
+                }
             }
             _ => match Number::parse(text) {
                 Some(number) => self.write_number(&number),
@@ -218,6 +226,13 @@ impl Slot {
             self.evidence = self.evidence.and(Evidence::NON_FINITE);
         }
         written
+    }
+
+    /// A time that is meant in the column's zone.
+    #[cold]
+    pub fn write_local(&mut self, moment: Moment) -> bool {
+        let instant = self.zone.as_ref().and_then(|zone| moment.on_the_clocks_of(zone));
+        instant.is_some_and(|instant| self.write_moment(instant))
     }
 
     #[inline(always)]

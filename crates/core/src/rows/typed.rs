@@ -52,7 +52,9 @@ impl Rows {
                 return false;
             }
         }
-        let fits = !slot.column.data_type.array && slot.write_moment(moment);
+        let is_local = slot.zone.is_some() && (slot.is_zoneless || !moment.has_time);
+        let fits =
+            !slot.column.data_type.array && if is_local { slot.write_local(moment) } else { slot.write_moment(moment) };
         if fits {
             slot.column.mark_present();
             slot.column.rows += 1;

@@ -2,6 +2,9 @@
 
 use std::ops::RangeInclusive;
 
+use jiff::Timestamp;
+use jiff::tz::{AmbiguousOffset, TimeZone};
+
 use crate::Scalar;
 
 const DAY: i64 = 86_400;
@@ -48,6 +51,23 @@ impl Moment {
         }
         let seconds = midnight + hour * 3600 + minute * 60 + second - parse_zone(rest)?;
         Some(Self { seconds, nanos, has_time: true })
+    }
+
+    /// Whether a text that [`Self::parse`] reads names its zone.
+    pub(crate) fn names_zone(text: &[u8]) -> bool {
+        let after_minutes = text.get("YYYY-MM-DD hh:mm".len()..).unwrap_or_default();
+        !after_minutes.iter().all(|byte| matches!(byte, b'0'..=b'9' | b':' | b'.'))
+    }
+
+    /// When the clocks of `zone` first show what those of UTC show at this instant. `None` if they skip it.
+    pub(crate) fn on_the_clocks_of(self, zone: &TimeZone) -> Option<Self> {
+        let shown = TimeZone::UTC.to_datetime(Timestamp::from_second(self.seconds).ok()?);
+        match zone.to_ambiguous_timestamp(shown).offset() {
+            AmbiguousOffset::Unambiguous { offset } | AmbiguousOffset::Fold { before: offset, .. } => {
+                Some(Self { seconds: self.seconds - i64::from(offset.seconds()), ..self })
+            }
+            AmbiguousOffset::Gap { .. } => None,
+        }
     }
 
     /// The number that stands for this instant in a column of `scalar`, if it is exact and in range.

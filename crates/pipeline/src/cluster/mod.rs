@@ -8,6 +8,7 @@ mod dropping;
 mod fronts;
 mod plan;
 mod route;
+mod strays;
 mod tables;
 
 use std::collections::HashMap;

@@ -5,15 +5,11 @@ use chferry_core::{Error, Result};
 
 use super::Cluster;
 use super::fronts::{Front, taken_on};
-use super::route::sharding_key;
 use super::tables::local_name;
 use crate::plan::{Action, Remodel, TablePlan};
 use crate::server::Server;
 use crate::state::Store;
 use crate::table::{self, Companion, Mark, staging};
-
-/// How many of a shard's rows must be seen to belong there.
-const SAMPLE: usize = 1000;
 
 /// Refuses tables that are not spread the way that this run would write them.
 pub(crate) fn refuse_mismatch(server: &Server, plans: &mut [TablePlan]) -> Result<()> {
@@ -83,28 +79,6 @@ impl Cluster {
                 ))
             }),
         }
-    }
-
-    /// A key's versions meet only on one shard, so they must not be written under another topology.
-    fn refuse_strays(&self, table: &TableInfo, cure: &str) -> Result<()> {
-        let Some(spread) = &table.spread else { return Ok(()) };
-        let (key, total, mut first) = (sharding_key(&table.definition), self.weights.iter().sum::<u64>(), 0);
-        for (shard, weight) in self.shards.iter().zip(&self.weights) {
-            let strays: u64 = shard.select_value(&format!(
-                "SELECT countIf(__slot < {first} OR __slot >= {}) AS value FROM (SELECT {key} % {total} AS __slot FROM {} LIMIT {SAMPLE})",
-                first + weight,
-                spread.local.sql()
-            ))?;
-            if strays > 0 {
-                return Err(Error::new(format!(
-                    "the shards of `{}` have changed since {} was built, so its keys have other homes",
-                    self.name, table.name
-                ))
-                .with_hint(format!("put the shards and their weights back, or {cure}")));
-            }
-            first += weight;
-        }
-        Ok(())
     }
 
     /// The statements of a build, from the state table to the swap.

@@ -27,7 +27,7 @@ pub(crate) use cursor::Ranker;
 pub(crate) use fillings::Stamp;
 pub(crate) use loader::{Ending, Loader, Start};
 pub(crate) use pace::Pace;
-pub(crate) use rewrite::only_rows;
+pub(crate) use rewrite::{by_absences, only_rows};
 pub(crate) use sort_key::choose_sort_key;
 
 use crate::{Choices, SyncSpec};

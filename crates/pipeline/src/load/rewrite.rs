@@ -1,6 +1,11 @@
 //! Copies batches row by row, for the few steps that drop rows or replace cells.
 
+use std::collections::{BTreeMap, BTreeSet};
+
+use chferry_clickhouse::TableDefinition;
 use chferry_core::{Annex, Batch, Cells, Changes, Column, DataType, Scalar};
+
+use crate::table::{VERSION, has_system_column};
 
 /// Makes new batches out of one batch's rows, in their order.
 pub(super) struct Rewriter<'a> {
@@ -63,6 +68,8 @@ impl<'a> Rewriter<'a> {
         if self.from.deleted.binary_search(&self.row).is_ok() {
             self.to.deleted.push(self.to.rows);
         }
+        let absences = absences_of(self.from, self.row).iter();
+        self.to.annex.absences.extend(absences.map(|(_, field)| (self.to.rows, *field)));
         if let (Changes::PerRow(from), Changes::PerRow(to)) = (&self.from.changes, &mut self.to.changes) {
             to.push(from[self.row]);
         }
@@ -94,11 +101,39 @@ pub(crate) fn only_rows(batch: &Batch, mut keeps: impl FnMut(usize) -> bool) -> 
     rewriter.take()
 }
 
+/// The server works a DEFAULT out only for a column that a whole block lacks. So this gives a block's batches for each
+/// set of such fields that records lack. Rows lose their order, so any but a plain table gets one block.
+pub(crate) fn by_absences(table: &TableDefinition, batches: Vec<Batch>) -> Vec<Vec<Batch>> {
+    if !is_plain(table) || batches.iter().all(|batch| batch.annex.absences.is_empty()) {
+        return vec![batches];
+    }
+    let mut blocks = BTreeMap::<_, Vec<_>>::new();
+    for batch in &batches {
+        let lacked = |row| absences_of(batch, row).iter().map(|(_, field)| *field);
+        for fields in BTreeSet::from_iter((0..batch.rows).map(|row| Vec::from_iter(lacked(row)))) {
+            let mut part = only_rows(batch, |row| lacked(row).eq(fields.iter().copied()));
+            fields.iter().for_each(|field| part.columns[*field] = None);
+            blocks.entry(fields).or_default().push(part);
+        }
+    }
+    blocks.into_values().collect()
+}
+
+fn is_plain(table: &TableDefinition) -> bool {
+    matches!(table.engine_name(), "MergeTree" | "ReplicatedMergeTree" | "SharedMergeTree")
+        && !has_system_column(table, VERSION)
+}
+
+fn absences_of(batch: &Batch, row: usize) -> &[(usize, usize)] {
+    let all = &batch.annex.absences;
+    &all[all.partition_point(|cell| cell.0 < row)..all.partition_point(|cell| cell.0 <= row)]
+}
+
 fn empty_like(batch: &Batch) -> Batch {
     let empty = |column: &Option<Column>| column.as_ref().map(|column| Column::new(column.data_type()));
     let [records, extracted_at, alterations] = batch.annex.columns().map(empty);
     Batch {
-        annex: Box::new(Annex { records, extracted_at, alterations }),
+        annex: Box::new(Annex { records, extracted_at, alterations, absences: Vec::new() }),
         schema: batch.schema.clone(),
         rows: 0,
         columns: batch.columns.iter().map(empty).collect(),

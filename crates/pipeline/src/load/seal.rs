@@ -8,7 +8,7 @@ use chferry_core::{Batch, Change, Changes, Error, Result};
 
 use super::blocks::Share;
 use super::lane::Lane;
-use super::rewrite::without_deletes;
+use super::rewrite::{by_absences, without_deletes};
 use super::target::Target;
 use super::unchanged::RowsBefore;
 use super::{blocks, cursor};
@@ -132,9 +132,16 @@ impl Sealer<'_, '_> {
             share.batches = self.arranged(&table, take(&mut share.batches))?;
         }
         shares.retain(|share| !share.batches.is_empty());
-        if shares.is_empty() {
-            return Ok(());
+        let has_absences = |share: &mut Share| share.batches.iter().any(|batch| !batch.annex.absences.is_empty());
+        for Share { lane, batches } in Vec::from_iter(shares.extract_if(.., has_absences)) {
+            for batches in by_absences(&self.target.plan.definition, batches) {
+                self.send_shares(table.clone(), vec![Share { lane, batches }])?;
+            }
         }
+        if shares.is_empty() { Ok(()) } else { self.send_shares(table, shares) }
+    }
+
+    fn send_shares(&mut self, table: TableName, shares: Vec<Share>) -> Result<()> {
         let lanes = Vec::from_iter(shares.iter().map(|share| share.lane));
         let is_full =
             shares.iter().flat_map(|share| &share.batches).map(Batch::size).sum::<usize>() >= self.block_bytes / 4;

@@ -9,7 +9,7 @@ use chferry_clickhouse::Clause;
 use chferry_clickhouse::sql::{list, name, split_list, tokens};
 use chferry_core::source::Stream;
 use chferry_core::value::TimeRange;
-use chferry_core::{DataType, Field, Role, Scalar, ShapeRules};
+use chferry_core::{DataType, Field, Nuance, Role, Scalar, ShapeRules};
 
 impl TablePlan {
     /// Starts from the old table's definition if `old` is its mark, else from nothing, and applies the options.
@@ -241,7 +241,28 @@ impl TablePlan {
         if palette.is_some() {
             self.suit_layout(&mut fields, &self.declared_fields(streams));
         }
+        self.give_zones(&mut fields, streams);
         fields
+    }
+
+    /// A time without a zone must read back as it was written, also from a column that has one.
+    fn give_zones(&self, fields: &mut [Field], streams: &[Stream]) {
+        let columns = column_of_field(&self.definition);
+        for field in fields.iter_mut().filter(|field| field.data_type.scalar.is_time()) {
+            let chosen = self.shaping.types.iter().find(|(typed, _)| *typed == field.name).map(|(_, spelled)| spelled);
+            let type_name = chosen.or(columns.get(&field.name).map(|column| &column.type_name));
+            let Some(zone) = type_name.and_then(|type_name| table::zone_of(type_name)) else { continue };
+            let declared = streams.iter().filter(|stream| stream.fields_are.is_declared());
+            let declared = declared.flat_map(|stream| &stream.fields).find(|declared| declared.name == field.name);
+            // A source's instants need not spell out that they are in UTC.
+            let is_instant = |declared: &Field| {
+                matches!(declared.data_type.scalar, Scalar::DateTime | Scalar::DateTime64 { .. })
+                    && declared.nuance != Some(Nuance::Zoneless)
+            };
+            if !declared.is_some_and(is_instant) {
+                (field.zone, field.nuance) = (Some(zone), declared.and_then(|declared| declared.nuance));
+            }
+        }
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use jiff::tz::TimeZone;
+
 use chferry_clickhouse::sql::{list, literal, name, tokens};
 use chferry_clickhouse::{ColumnDefinition, ColumnType, TableDefinition, TableName, type_name};
 use chferry_core::{DataType, Error, Field, Result, Role, Scalar};
@@ -49,9 +51,17 @@ pub(crate) fn leave_default_to_server(field: &mut Field, column: &ColumnDefiniti
     if nullable || array || is_nested || scalar == Scalar::Json {
         // No null is to spare here.
         field.default = column.default_json().filter(|_| !scalar.is_time()).map(Into::into);
+        field.has_computed_default = field.default.is_none();
     } else {
         (field.role, field.data_type.nullable) = (Role::ServerDefaulted, true);
     }
+}
+
+/// The zone that the type of a time names, unless that is UTC.
+pub(crate) fn zone_of(type_name: &str) -> Option<TimeZone> {
+    ColumnType::parse(type_name).filter(|found| found.data_type.scalar.is_time())?;
+    let zone = tokens(type_name).find(|token| token.text.starts_with('\''))?.unquoted();
+    TimeZone::get(&zone).ok().filter(|_| zone != "UTC")
 }
 
 fn source_columns(table: &TableDefinition) -> impl Iterator<Item = (String, &ColumnDefinition)> {

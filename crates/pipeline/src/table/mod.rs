@@ -12,7 +12,7 @@ mod view;
 mod window;
 
 pub(crate) use arrange::{can_be_version, is_replacing, rank_by, set_engine, set_nullable, version_column};
-pub(crate) use columns::{column_of_field, conform, copy_sql, fields_of, leave_default_to_server, name_field};
+pub(crate) use columns::{column_of_field, conform, copy_sql, fields_of, leave_default_to_server, name_field, zone_of};
 pub(crate) use layout::*;
 pub(crate) use mark::{Arrangement, Companion, Mark, build_id, is_ours};
 pub(crate) use publish::{Permits, drop_companion, publish, refuse_views, retire};

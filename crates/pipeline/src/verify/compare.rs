@@ -14,7 +14,6 @@ use super::reading::{Item, Reader};
 use super::subject::Subject;
 use super::tally::{Digest, Ranges, Tally};
 use super::{Inquiry, StreamVerdict, witness};
-use crate::Mode;
 use crate::load::only_rows;
 
 /// Of the memory budget, for each key that is looked at again.
@@ -61,6 +60,8 @@ impl Findings {
 impl Inquiry<'_> {
     pub fn first_look(&mut self, reader: &mut Reader<'_>) -> Result<Vec<Findings>> {
         let places = Vec::from_iter((0..self.subjects.len()).filter(|index| self.subjects[*index].is_compared));
+        let strays =
+            places.iter().map(|place| self.settle_strays(&self.subjects[*place])).collect::<Result<Vec<_>>>()?;
         let subjects = Vec::from_iter(places.iter().map(|index| &self.subjects[*index]));
         let (sides, stored) = std::thread::scope(|scope| {
             let stored = scope.spawn(|| self.digests_of(&subjects));
@@ -79,6 +80,11 @@ impl Inquiry<'_> {
             let (subject, mut suspects) = (&self.subjects[place], HashMap::new());
             verdict.rows = stored.iter().map(|digest| digest.rows).sum();
             verdict.problems.extend(witness::examine(&self.server, subject)?);
+            match strays[index] {
+                0 => {}
+                rows if self.spec.repair => verdict.notes.push(format!("{rows} moved to their key's shard")),
+                rows => verdict.problems.push(format!("{rows} not on their key's shard; --repair moves them")),
+            }
             verdict.notes.extend(
                 (!subject.ignored.is_empty())
                     .then(|| format!("not compared, for their type or DEFAULT: {}", subject.ignored.join(", "))),
@@ -239,7 +245,7 @@ impl Inquiry<'_> {
         kept: &mut u64,
         mut take: impl FnMut(Mismatch, Digest),
     ) -> Result<()> {
-        let keeps_old_rows = subject.mode == Mode::Append && !self.spec.replace;
+        let keeps_old_rows = self.keeps_old_rows(subject);
         for (drawer, _) in
             ranges.chosen.chunks(ranges.chosen.len() / DRAWERS).enumerate().filter(|(_, it)| it.contains(&true))
         {
@@ -281,18 +287,18 @@ fn mismatch_of(
         return mismatch;
     }
     for (row, source, table) in side_by_side(source, table, |entry| entry.row) {
-        let may_be_old = keeps_old_rows && table.iter().all(|entry| entry.has(Entry::BROUGHT));
-        if may_be_old && source.len() < table.len() && (source.is_empty() || has_lookalikes) {
-            *kept += (table.len() - source.len()) as u64;
-        } else if source.len() < table.len() {
-            mismatch.extra.extend(std::iter::repeat_n(row, table.len() - source.len()));
-            mismatch.innocent.extend(std::iter::repeat_n(row, source.len()));
+        // A row that equals one of the source's may be older than that, as in a log that was rotated.
+        let spared = table.iter().filter(|entry| keeps_old_rows && entry.has(Entry::BROUGHT)).count();
+        if source.len() < table.len() {
+            *kept += spared.saturating_sub(source.len()) as u64;
+            mismatch.extra.extend(std::iter::repeat_n(row, table.len() - source.len().max(spared)));
+            mismatch.innocent.extend(std::iter::repeat_n(row, source.len().saturating_sub(spared)));
         } else {
             mismatch.missing.extend(std::iter::repeat_n(row, source.len() - table.len()));
             // Nothing tells which of them is missing, so all are written anew, unless that could lose an old row.
             if has_lookalikes && source.len() > table.len() && !table.is_empty() {
                 mismatch.innocent.extend(std::iter::repeat_n(row, table.len()));
-                mismatch.is_partial |= may_be_old;
+                mismatch.is_partial |= spared > 0;
             }
         }
     }

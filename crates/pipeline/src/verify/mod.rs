@@ -28,7 +28,7 @@ use crate::cluster::{self, Reach};
 use crate::plan::Identity;
 use crate::server::Server;
 use crate::state::Store;
-use crate::{Choices, Destination, SyncId, SyncSpec};
+use crate::{Choices, Destination, Mode, SyncId, SyncSpec};
 use compare::Findings;
 use reading::Reader;
 pub use report::{Difference, DifferenceKind, StreamVerdict, Verdict};
@@ -122,6 +122,20 @@ pub fn verify(
 }
 
 impl Inquiry<'_> {
+    /// Whether the rows that the sync has brought stay, whatever the source has now.
+    fn keeps_old_rows(&self, subject: &Subject) -> bool {
+        subject.mode == Mode::Append && !self.spec.replace
+    }
+
+    /// Counts the rows of a dedup table that are on another shard than their key. A repair moves them first, since
+    /// nothing outranks a row that it never meets.
+    fn settle_strays(&self, subject: &Subject) -> Result<u64> {
+        match self.server.cluster.as_ref().zip(subject.table.as_ref()).filter(|_| subject.mode == Mode::Dedup) {
+            Some((cluster, table)) => cluster.settle_strays(table, &subject.own_rows, self.spec.repair),
+            None => Ok(0),
+        }
+    }
+
     /// Gives the source's rows of the keys that differ to those who need them.
     fn name_and_mend(&self, reader: &mut Reader<'_>, findings: &mut [Findings]) -> Result<()> {
         let mut namers = Vec::from_iter(findings.iter().map(|found| naming::Namer::new(self, found)));

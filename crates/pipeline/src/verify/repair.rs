@@ -16,7 +16,7 @@ use super::reading::Reader;
 use super::subject::{REPAIR_SUFFIX, Subject};
 use crate::Mode;
 use crate::deliver::{Outbox, Waybill, now_ms, ship};
-use crate::load::{Budget, Ranker, Stamp, only_rows, repair_block};
+use crate::load::{Budget, Ranker, Stamp, by_absences, only_rows, repair_block};
 use crate::state::{Store, Writer};
 use crate::table::{self, BATCH, DELETED, Mark, OP, SOURCE_TIME, VERSION, conform, last_truncate_sql};
 
@@ -131,11 +131,16 @@ impl<'a> Mender<'a> {
             ),
         };
         hashes.dedup();
+        let spared =
+            if inquiry.keeps_old_rows(subject) { format!("{fresh} OR {}", subject.brought) } else { fresh.clone() };
         for lot in hashes.chunks(LOT) {
             let lot = list(lot.iter().map(u64::to_string));
             let removed = match &hash {
                 Some(hash) => server
-                    .delete_where(&subject.name, &format!("{} AND NOT {fresh} AND {hash} IN ({lot})", subject.own_rows))
+                    .delete_where(
+                        &subject.name,
+                        &format!("{} AND NOT ({spared}) AND {hash} IN ({lot})", subject.own_rows),
+                    )
                     .map(drop),
                 None => server.execute(&mender.tombstones_sql(&lot), Wait::AsLongAsItTakes),
             };
@@ -200,9 +205,13 @@ impl<'a> Mender<'a> {
     }
 
     fn send(&mut self) -> Result<()> {
-        let (server, table) = (&self.writer.server, &self.subject.name);
         let mut batches = std::mem::take(&mut self.batches);
         batches.retain(|batch| batch.rows > 0);
+        by_absences(&self.definition, batches).into_iter().try_for_each(|batches| self.send_block(batches))
+    }
+
+    fn send_block(&mut self, mut batches: Vec<Batch>) -> Result<()> {
+        let (server, table) = (&self.writer.server, &self.subject.name);
         let Some(schema) = batches.iter().map(|batch| batch.schema.clone()).max_by_key(|schema| schema.fields.len())
         else {
             return Ok(());
@@ -219,7 +228,8 @@ impl<'a> Mender<'a> {
             let (data_type, began) = (DataType::not_null(Palette::TIMESTAMP), self.inquiry.began_ms.to_le_bytes());
             batches.iter_mut().for_each(|it| it.annex.extracted_at = Some(Column::repeat(data_type, &began, it.rows)));
         }
-        let (batch, versions) = (self.writer.next_batch(), std::mem::take(&mut self.versions));
+        let rows: usize = batches.iter().map(|batch| batch.rows).sum();
+        let (batch, versions) = (self.writer.next_batch(), Vec::from_iter(self.versions.drain(..rows)));
         let generation =
             Mark::in_comment(&self.definition).map_or(0, |mark| mark.generation).try_into().unwrap_or(u32::MAX);
         let (id, stamp) = (batch.value(self.writer.sync_id), Stamp { job: 0, generation });

@@ -111,7 +111,7 @@ impl Subject {
             let Some(column) = columns.get(&field.name) else { continue };
             let is_nested = field.domain.as_ref().is_some_and(|domain| domain.nest().is_some());
             match ColumnType::parse(&column.type_name).filter(|found| found.data_type == field.data_type) {
-                Some(_) if !is_nested && field.data_type.scalar != Scalar::Json => {
+                Some(_) if !is_nested && !field.has_computed_default && field.data_type.scalar != Scalar::Json => {
                     terms.push(Term::new(field, &column.name))
                 }
                 _ => ignored.push(field.name.clone()),
