@@ -12,6 +12,7 @@ pub mod code {
     pub const TABLE_IS_READ_ONLY: u32 = 242;
     pub const NOT_ENOUGH_SPACE: u32 = 243;
     pub const TOO_MANY_PARTS: u32 = 252;
+    pub const CANNOT_GET_CREATE_TABLE_QUERY: u32 = 390;
     pub const TOO_MANY_ROWS_OR_BYTES: u32 = 396;
     pub const VIOLATED_CONSTRAINT: u32 = 469;
     pub const ACCESS_DENIED: u32 = 497;

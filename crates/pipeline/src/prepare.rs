@@ -2,7 +2,7 @@
 
 use crate::failpoint::Failpoint;
 use crate::load::Start;
-use crate::plan::{Action, Catalog, Selection, TablePlan, decide};
+use crate::plan::{Action, Catalog, LanePlan, Selection, TablePlan, decide};
 use crate::recover::{Recovered, fence, undo};
 use crate::server::Server;
 use crate::state::{Entry, StreamRecord, SyncRecord, SyncState, Writer};
@@ -110,6 +110,9 @@ pub(crate) fn plan_tables(
         named.prove(plans.len(), columns.collect::<Vec<_>>().iter().map(String::as_str));
         plans.push(plan);
     }
+    let had_landed = |lane: &LanePlan| state.streams.get(&lane.stream.label()).is_some_and(|record| record.landed);
+    let gone = plans.iter().filter(|plan| plan.existing.is_none() && plan.lanes.iter().any(had_landed));
+    server.refuse_detached(&Vec::from_iter(gone.map(|plan| plan.name.clone())))?;
     crate::cluster::refuse_mismatch(server, &mut plans)?;
     // A build can wait for its last record to prove a name. What is written live cannot be taken back.
     let has_sample = |plan: &TablePlan| plan.lanes.iter().any(|lane| !lane.stream.fields.is_empty());

@@ -71,6 +71,7 @@ fn recover(
     if unclean {
         writer.server.context.report(Report::Activity("recovering from an interrupted run"));
         writer.kill_earlier_queries()?;
+        writer.server.refuse_detached(&written_tables(state))?;
     }
     // First, since the last writer may yet swap or attach one of these.
     let leftovers = if writer.epoch > 1 { fence_leftovers(writer, state)? } else { Vec::new() };
@@ -167,13 +168,16 @@ fn can_undo(server: &Server, commits: &[Commit]) -> Result<bool> {
     Ok(server.tables(&names)?.iter().all(is_safe))
 }
 
-/// The published tables, and their rejects, in which this sync's rows can be told apart.
+/// The tables that the sync writes to live.
+fn written_tables(state: &SyncState) -> Vec<TableName> {
+    let records = state.streams.values().filter(|record| record.landed && record.mode != Mode::Overwrite);
+    BTreeSet::from_iter(records.map(|record| record.table.clone())).into_iter().collect()
+}
+
+/// Those, and all rejects, in which this sync's rows can be told apart.
 fn live_tables(writer: &Writer, state: &SyncState) -> Result<Vec<TableInfo>> {
-    let mut names = BTreeSet::new();
-    for record in state.streams.values() {
-        names.extend((record.landed && record.mode != Mode::Overwrite).then(|| record.table.clone()));
-        names.insert(record.table.with_suffix(Companion::Rejects.suffix()));
-    }
+    let rejects = state.streams.values().map(|record| record.table.with_suffix(Companion::Rejects.suffix()));
+    let names = BTreeSet::from_iter(rejects.chain(written_tables(state)));
     let mut tables = writer.server.tables(&Vec::from_iter(names))?;
     tables.retain(|table| table.definition.is_merge_tree() && has_system_column(&table.definition, BATCH));
     tables.retain(|table| table.definition.column(BATCH).is_none_or(|it| it.type_name != table::MERGED_BATCH_TYPE));

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use chferry_clickhouse::TableName;
 use chferry_core::source::{Source, Stream};
 use chferry_core::{Context, ErrorKind, Report, Result};
 
@@ -14,19 +15,26 @@ use crate::prepare::prepare;
 use crate::recover::{Purpose, take_over};
 use crate::server::Server;
 use crate::state::{Entry, Outcome, SyncRecord, SyncState, Writer};
-use crate::{Choices, Destination, Summary, SyncSpec};
+use crate::{Choices, Destination, StreamSummary, Summary, SyncSpec};
 
 /// Brings the destination's tables up to date with the source; with `spec.follow`, until a stop is requested.
 pub fn sync(source: &mut dyn Source, spec: &SyncSpec, destination: &Destination, context: &Context) -> Result<Summary> {
-    let mut summary = run(source, spec, destination, context)?;
+    let (mut summary, mut has_lost_table) = run(source, spec, destination, context)?;
     let spec = SyncSpec { resync: Vec::new(), full: false, ..spec.clone() };
-    while spec.follow && source.has_new_streams() && !context.stop.is_requested() {
-        summary = summary.followed_by(run(source, &spec, destination, context)?);
+    while has_lost_table || (spec.follow && source.has_new_streams() && !context.stop.is_requested()) {
+        let next = run(source, &spec, destination, context)?;
+        (summary, has_lost_table) = (summary.followed_by(next.0), next.1);
     }
     Ok(summary)
 }
 
-fn run(source: &mut dyn Source, spec: &SyncSpec, destination: &Destination, context: &Context) -> Result<Summary> {
+/// Also says whether it followed until one of its tables was dropped, which the next run rebuilds.
+fn run(
+    source: &mut dyn Source,
+    spec: &SyncSpec,
+    destination: &Destination,
+    context: &Context,
+) -> Result<(Summary, bool)> {
     let started = Instant::now();
     let identity = Identity::new(&spec.id, &source.address(), destination)?;
     let outbox = Outbox::open(&destination.data_dir, &destination.label, &identity.name)?;
@@ -42,6 +50,8 @@ fn run(source: &mut dyn Source, spec: &SyncSpec, destination: &Destination, cont
             }
         })?;
 
+    let is_repeatable = selection.tables.iter().flat_map(|table| &table.streams).all(|stream| stream.repeatable);
+    let tables = Vec::from_iter(selection.tables.iter().map(|table| table.name.clone()));
     let (writer, mut state, recovered) = take_over(server, identity.store(), &outbox, Purpose::Sync)?;
     let mut ending = writer.holding(|| {
         let sync_record = SyncRecord { base_epoch: state.sync.base_epoch, ..sync_record };
@@ -62,10 +72,18 @@ fn run(source: &mut dyn Source, spec: &SyncSpec, destination: &Destination, cont
     // A failed run has no summary to say these in.
     let warn =
         |_: &_| attention.iter().filter(|_| !spec.follow).for_each(|message| context.report(Report::Warning(message)));
-    let streams = conclude(&writer, &outbox, &state, ending).inspect_err(warn)?;
+    let streams = std::mem::take(&mut ending.streams);
+    let concluded = conclude(&writer, &outbox, &state, ending, &streams).inspect_err(warn);
+    let can_go_on = concluded.is_err() && spec.follow && is_repeatable && !context.stop.is_requested();
+    let dropped = can_go_on.then(|| dropped_table(&writer.server, &tables, &streams)).flatten();
+    match dropped {
+        Some(table) => context.report(Report::Warning(&format!("{table} is gone, so it is rebuilt from the source"))),
+        None => concluded?,
+    }
 
-    let total = |count: fn(&crate::StreamSummary) -> u64| streams.iter().map(count).sum();
-    Ok(Summary {
+    let total = |count: fn(&StreamSummary) -> u64| streams.iter().map(count).sum();
+    let has_lost_table = dropped.is_some();
+    let summary = Summary {
         sync: identity.name,
         destination: destination.label.clone(),
         rows: total(|stream| stream.rows),
@@ -74,7 +92,16 @@ fn run(source: &mut dyn Source, spec: &SyncSpec, destination: &Destination, cont
         seconds: started.elapsed().as_secs_f64(),
         streams,
         attention,
-    })
+    };
+    Ok((summary, has_lost_table))
+}
+
+/// One of `tables` that readers had during the run, and that is not there now.
+fn dropped_table<'a>(server: &Server, tables: &'a [TableName], streams: &[StreamSummary]) -> Option<&'a TableName> {
+    let found = server.tables(tables).ok()?;
+    let was_there =
+        |table: &TableName| streams.iter().any(|it| it.read_from.is_some() && it.table == table.to_string());
+    tables.iter().find(|table| found.iter().all(|found| found.name != **table) && was_there(table))
 }
 
 /// Asks the source for its streams and picks from them, with what the sync remembers filled in.
@@ -123,8 +150,14 @@ pub(crate) fn introduce(source: &mut dyn Source, identity: &Identity, known: &Sy
 }
 
 /// Stores how the run ended, and gives up the lease.
-fn conclude(writer: &Writer, outbox: &Outbox, state: &SyncState, ending: Ending) -> Result<Vec<crate::StreamSummary>> {
-    let Ending { result, clean, mut records, sync_record, streams, .. } = ending;
+fn conclude(
+    writer: &Writer,
+    outbox: &Outbox,
+    state: &SyncState,
+    ending: Ending,
+    streams: &[StreamSummary],
+) -> Result<()> {
+    let Ending { result, clean, mut records, sync_record, .. } = ending;
     Failpoint::BeforeRelease.pass();
     if result.is_ok() {
         let unread = state
@@ -150,5 +183,5 @@ fn conclude(writer: &Writer, outbox: &Outbox, state: &SyncState, ending: Ending)
     let tidied = if clean { outbox.clear() } else { outbox.discard_uncommitted() };
     let released = writer.release(clean, &entries);
     // Losing the lease is the cause of whatever else went wrong.
-    writer.check_not_lost().and(result).and(released).and(tidied).map(|()| streams)
+    writer.check_not_lost().and(result).and(released).and(tidied)
 }

@@ -72,3 +72,26 @@ fn a_table_of_ours_gets_its_deduplication_window_and_its_view_back() {
     feed.check_table("events", "engine_full LIKE '%non_replicated_deduplication_window%'", "1");
     feed.check_ids("events__current", 0..2);
 }
+
+#[test]
+fn a_detached_table_is_not_taken_for_a_dropped_one() {
+    let mut feed = Feed::new(Via::File).with(&numbered(0..2));
+    feed.sync("--mode append", 0);
+    feed.replace(&numbered(2..4));
+    feed.sql("DETACH TABLE events");
+    feed.sync("", 1).says("ATTACH TABLE");
+    feed.sql("ATTACH TABLE events");
+    feed.sync("", 0);
+    feed.check_ids("events", 0..4);
+}
+
+#[test]
+fn a_table_that_is_dropped_while_it_is_followed_is_rebuilt() {
+    let mut feed = Feed::new(Via::File).with(&numbered(0..2));
+    let follower = feed.follow("--mode dedup --key id");
+    feed.wait_for("SELECT count() FROM events__current", &["2"]);
+    feed.sql("DROP TABLE events");
+    feed.add(&numbered(2..4));
+    feed.wait_for("SELECT count() FROM events__current", &["4"]);
+    follower.end_with(libc::SIGTERM).exited(0).says("rebuilt");
+}

@@ -1,7 +1,7 @@
 //! Statements on tables. On a cluster, each is carried to the nodes that it concerns.
 
 use chferry_clickhouse::sql::{list, literal, name};
-use chferry_clickhouse::{ServerError, TableDefinition, TableInfo, TableName, Wait, code};
+use chferry_clickhouse::{ServerError, Spread, TableDefinition, TableInfo, TableName, Wait, code};
 use chferry_core::{Error, Report, Result};
 
 use super::Server;
@@ -28,6 +28,39 @@ impl Server {
             )))?);
         }
         Ok(found)
+    }
+
+    /// Fails if one of `tables`, or a shard's share of it, is detached: it would pass for dropped, and then come back.
+    pub fn refuse_detached(&self, tables: &[TableName]) -> Result<()> {
+        let found = self.tables(tables)?;
+        for table in tables {
+            match found.iter().find(|found| found.name == *table).map(|found| &found.spread) {
+                None => self.first_shard().refuse_if_detached(table, "")?,
+                Some(Some(Spread { local, missing_on: Some(_) })) => {
+                    for (shard, number) in self.nodes().iter().zip(1..) {
+                        shard.refuse_if_detached(local, &format!(" on shard {number}"))?;
+                    }
+                }
+                Some(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// A detached table is in no list that every version has and every user may read, but it keeps its definition.
+    fn refuse_if_detached(&self, table: &TableName, place: &str) -> Result<()> {
+        let sql = format!("SHOW CREATE TABLE {}", table.sql());
+        let is_defined = self.persist(|| match self.client.execute(&sql, &self.query_id(), Wait::Briefly) {
+            Err(error) if error.is_missing_table() || error.code() == Some(code::CANNOT_GET_CREATE_TABLE_QUERY) => {
+                Ok(false)
+            }
+            shown => Ok(shown.map(|()| true)?),
+        })?;
+        if is_defined && self.table(table)?.is_none() {
+            return Err(Error::new(format!("{table} is detached{place}"))
+                .with_hint(format!("run ATTACH TABLE {table}; to have it rebuilt, drop it then")));
+        }
+        Ok(())
     }
 
     /// Each server that has rows of the table, with their table there.

@@ -95,17 +95,19 @@ fn a_shard_that_is_down_is_named_and_nothing_changes() {
 }
 
 #[test]
-fn a_block_in_the_outbox_reaches_the_shards_that_have_its_table() {
+fn recovery_waits_for_a_share_that_is_detached() {
     let mut feed = feed(2).with(&numbered(0..10));
     feed.sync("--cluster shards --mode append", 0);
-    feed.add(&numbered(10..20));
-    feed.call_sync("").killed_at(Failpoint::CommitOnDisk, 1).run().killed();
     let local = feed.local("events");
-    feed.on_shard(1, &format!("DETACH TABLE {local}"));
-    feed.sync("", 1).says("shard 2 lacks");
-    feed.on_shard(1, &format!("ATTACH TABLE {local}"));
-    feed.sync("", 0);
-    feed.check_ids("events", 0..20);
+    for (failpoint, nth, end) in [(Failpoint::CommitOnDisk, 1, 20), (Failpoint::AfterInsert, 2, 30)] {
+        feed.add(&numbered(end - 10..end));
+        feed.call_sync("").killed_at(failpoint, nth).run().killed();
+        feed.on_shard(1, &format!("DETACH TABLE {local}"));
+        feed.sync("", 1).says("detached on shard 2");
+        feed.on_shard(1, &format!("ATTACH TABLE {local}"));
+        feed.sync("", 0);
+        feed.check_ids("events", 0..end);
+    }
 }
 
 #[test]
