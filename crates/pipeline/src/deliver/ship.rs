@@ -4,13 +4,14 @@ use std::io::Read;
 
 use chferry_clickhouse::sql::literal;
 use chferry_clickhouse::{Client, Insert, TableDefinition, TableInfo, TableName, Verdict, Wait};
-use chferry_core::{Error, Explain, Report, Result};
+use chferry_core::{Error, Explain, Result};
 
 use super::{Waybill, gate, now_ms};
 use crate::failpoint::Failpoint;
 use crate::server::{Failure, Server};
 use crate::state::Writer;
 use crate::table::{BATCH, has_system_column, staging, token_window};
+use crate::views;
 
 /// Opens the bytes of one of the block's shares anew for each attempt. Without a cluster there is one share.
 pub(crate) type Bytes<'a> = &'a (dyn Fn(usize) -> Result<Box<dyn Read + 'a>> + Sync);
@@ -113,15 +114,11 @@ impl Shipment<'_> {
         // A count does not vouch for views: the same token again gives them what they missed, and nothing twice.
         if landed.rows < self.waybill.rows || !table.views.is_empty() {
             if landed.rows == 0 || self.is_token_remembered(&table)? {
-                if landed.rows > 0 {
-                    crate::views::before_repeat(server, &table, self.waybill.sealed_at)?;
-                }
-                self.insert(&table.name, &self.token)?;
+                let send = || self.insert(&table.name, &self.token);
+                if landed.rows > 0 { views::repeat(server, &table, self.waybill.sealed_at, send) } else { send() }?;
                 landed = self.landed(&table.name, &table.definition)?;
-            } else if let Some(view) = table.views.first() {
-                let warning =
-                    format!("a block had reached {}, but too long ago to check that {view} has it too", table.name);
-                server.context.report(Report::Warning(&warning));
+            } else {
+                views::may_have_missed_block(server, &table)?;
             }
         }
         if landed.rows < self.waybill.rows {

@@ -53,7 +53,8 @@ impl Session {
 fn create(server: &Server, view: &View, backfill: bool) -> Result<()> {
     let (source, target) = (existing(server, view.source())?, existing(server, &view.target)?);
     let source_uuid = uuid_of(server, view.source())?;
-    let marked = |state| Marked { view: view.clone(), state, source_uuid: source_uuid.clone(), read_at: 0 };
+    let marked =
+        |state| Marked { view: view.clone(), state, source_uuid: source_uuid.clone(), read_at: 0, doubts: Vec::new() };
     let is_alone = Marked::all(server)?.iter().all(|other| other.view.target != view.target);
     let has_old_rows = is_alone && target.rows != Some(0);
     let state = if !backfill || source.definition.engine_name() == "Null" {

@@ -12,11 +12,11 @@ mod rebuild;
 use serde::{Deserialize, Serialize};
 
 use chferry_clickhouse::sql::literal;
-use chferry_clickhouse::{TableDefinition, TableInfo, TableName, Wait};
+use chferry_clickhouse::{Clause, ColumnDefinition, TableDefinition, TableInfo, TableName, Wait};
 use chferry_core::{Error, Result};
 
 use crate::Session;
-use crate::server::Server;
+use crate::server::{Failure, Server};
 use crate::table::naming;
 pub use query::Query;
 pub(crate) use rebuild::mend;
@@ -24,6 +24,8 @@ pub(crate) use rebuild::mend;
 const NAME_PREFIX: &str = "_chferry_view_";
 /// The number is the version of the comment's format.
 const COMMENT_PREFIX: &str = "chferry-view/1 ";
+/// After a view's name, it starts that of a doubt.
+const DOUBT: &str = "__doubt_";
 /// Between the clock of a writer and that of whoever filled a view, in milliseconds.
 const CLOCK_SLACK: i64 = 1000;
 
@@ -71,6 +73,10 @@ struct Marked {
     /// When the source's rows were last read whole, or the view went live if that was later, in milliseconds since
     /// 1970. With the first change of its comment, a view forgets the tokens of earlier blocks.
     read_at: i64,
+    /// Empty tables, each of which says that the view is stale. A comment is replaced whole, so a rebuild would
+    /// overwrite a mark that came meanwhile; of these it drops only those that it saw before it began.
+    #[serde(skip)]
+    doubts: Vec<TableName>,
 }
 
 impl View {
@@ -86,12 +92,37 @@ impl View {
 
 impl Marked {
     fn all(server: &Server) -> Result<Vec<Self>> {
-        let comments: Vec<String> = server.select_value(&format!(
-            "SELECT groupArray(comment) AS value FROM system.tables \
-             WHERE startsWith(name, '{NAME_PREFIX}') AND engine = 'MaterializedView'"
+        let tables: Vec<[String; 4]> = server.select_value(&format!(
+            "SELECT groupArray([database, name, engine, comment]) AS value FROM system.tables \
+             WHERE startsWith(name, '{NAME_PREFIX}')"
         ))?;
-        let parse = |comment: &String| serde_json::from_str(comment.strip_prefix(COMMENT_PREFIX)?).ok();
-        Ok(comments.iter().filter_map(parse).collect())
+        let parse = |[.., comment]: &[String; 4]| {
+            let mut marked: Self = serde_json::from_str(comment.strip_prefix(COMMENT_PREFIX)?).ok()?;
+            let start = marked.view.name.with_suffix(DOUBT);
+            let doubts = tables
+                .iter()
+                .filter(|[database, name, ..]| *database == start.database && name.starts_with(&start.name));
+            marked.doubts = doubts.map(|[database, name, ..]| TableName::new(database, name)).collect();
+            marked.state = if marked.doubts.is_empty() { marked.state } else { State::Stale };
+            Some(marked)
+        };
+        Ok(tables.iter().filter(|[_, _, engine, _]| engine == "MaterializedView").filter_map(parse).collect())
+    }
+
+    fn doubt(&self, server: &Server) -> Result<()> {
+        let definition = TableDefinition {
+            columns: vec![ColumnDefinition::new("unused", "UInt8")],
+            engine: "MergeTree".into(),
+            clauses: [(Clause::OrderBy, "tuple()".into())].into(),
+            ..TableDefinition::default()
+        };
+        server.create(&self.view.name.with_suffix(&format!("{DOUBT}{:08x}", fastrand::u32(..))), &definition)
+    }
+
+    /// Stores `state` as the answer to the doubts that the view had when it was looked up.
+    fn settle(&self, server: &Server, state: State) -> Result<()> {
+        self.store(server, state)?;
+        self.doubts.iter().try_for_each(|doubt| server.drop_table(doubt))
     }
 
     fn find(server: &Server, view: &View) -> Result<Option<Self>> {
@@ -153,7 +184,8 @@ impl Session {
     /// The target stays.
     pub fn drop_view(&self, view: &View) -> Result<()> {
         let server = &self.server;
-        server.drop_table(&view.name)?;
+        let doubts = Marked::find(server, view)?.map(|marked| marked.doubts).unwrap_or_default();
+        [&view.name].into_iter().chain(&doubts).try_for_each(|table| server.drop_table(table))?;
         backfill::abandon(server, view)?;
         rebuild::clear_away(server, &view.target)
     }
@@ -163,26 +195,65 @@ pub(crate) fn is_ours(view: &TableName) -> bool {
     view.name.starts_with(NAME_PREFIX)
 }
 
-/// Deletes rows that will be sent again. Our views have counted them, so those are first marked for a rebuild.
+/// Deletes rows that will be sent again. Our views have counted them, so those are marked for a rebuild.
 pub(crate) fn undo_rows(server: &Server, table: &TableInfo, condition: &str) -> Result<u64> {
     let count = format!("SELECT count() AS value FROM {} WHERE {condition}", table.name.sql());
+    let delete = || server.delete_where(&table.name, condition);
     if table.views.iter().any(is_ours) && server.select_value::<u64>(&count)? > 0 {
-        distrust(server, &table.name, i64::MIN)?;
+        distrusting(server, &table.name, i64::MIN, delete)
+    } else {
+        delete()
     }
-    server.delete_where(&table.name, condition)
 }
 
-/// Comes before a block that has landed is sent again. A view that read the table since would count it twice.
-pub(crate) fn before_repeat(server: &Server, table: &TableInfo, sealed_at: i64) -> Result<()> {
-    if table.views.iter().any(is_ours) { distrust(server, &table.name, sealed_at - CLOCK_SLACK) } else { Ok(()) }
+/// Has `send` send a block again that has landed. A view that read the table since would count it twice.
+pub(crate) fn repeat(
+    server: &Server,
+    table: &TableInfo,
+    sealed_at: i64,
+    send: impl FnOnce() -> Result<(), Failure>,
+) -> Result<(), Failure> {
+    if table.views.iter().any(is_ours) {
+        distrusting(server, &table.name, sealed_at - CLOCK_SLACK, send)
+    } else {
+        send()
+    }
 }
 
-/// Marks for a rebuild the views that `table` feeds, also by way of others, and that have read their source since `time`.
+/// For a block that has landed, and of which nothing can tell whether it has reached the views too.
+pub(crate) fn may_have_missed_block(server: &Server, table: &TableInfo) -> Result<()> {
+    for view in table.views.iter().filter(|view| !is_ours(view)) {
+        server.ask_attention(format!(
+            "a block had reached {}, but too long ago to check that {view} has it too",
+            table.name
+        ));
+    }
+    if table.views.iter().any(is_ours) { distrust(server, &table.name, i64::MIN) } else { Ok(()) }
+}
+
+/// Distrusts before `change`, in case of a crash, and after it, in case a rebuild came in between.
+fn distrusting<T, E: From<Error>>(
+    server: &Server,
+    table: &TableName,
+    time: i64,
+    change: impl FnOnce() -> Result<T, E>,
+) -> Result<T, E> {
+    distrust(server, table, time)?;
+    let changed = change()?;
+    distrust(server, table, time)?;
+    Ok(changed)
+}
+
+/// Marks for a rebuild the views that `table` feeds, also by way of others, and that have read their source since
+/// `time` or may be at it now.
 fn distrust(server: &Server, table: &TableName, time: i64) -> Result<()> {
     let views = Marked::all(server)?;
     let is_fed = |view: &View| upstream(&views, [view.source().clone()]).contains(table);
-    let mut doubted = views.iter().filter(|marked| marked.read_at >= time && is_fed(&marked.view));
-    doubted.try_for_each(|marked| marked.store(server, State::Stale))
+    let may_have_read = |marked: &Marked| marked.read_at >= time || marked.state == State::Stale;
+    views
+        .iter()
+        .filter(|marked| may_have_read(marked) && is_fed(&marked.view))
+        .try_for_each(|marked| marked.doubt(server))
 }
 
 /// `tables`, and all whose rows reach one of them through `views`.

@@ -142,7 +142,7 @@ fn attempt(server: &Server, views: &mut [Marked], hold: Option<Duration>) -> Res
     let stored = replaced.and_then(|sources| {
         for (marked, (source_uuid, _)) in views.iter_mut().zip(sources.iter().flatten()) {
             (marked.source_uuid, marked.read_at) = (source_uuid.clone(), read_at);
-            marked.store(server, State::Live)?;
+            marked.settle(server, State::Live)?;
         }
         Ok(sources.is_some())
     });
@@ -154,7 +154,7 @@ fn give_up(server: &Server, target: &TableName, why: &str) -> Result<()> {
     for mut marked in Marked::all(server)?.into_iter().filter(|marked| marked.view.target == *target) {
         if marked.is_stale(server)? {
             marked.source_uuid = uuid_of(server, marked.view.source())?;
-            marked.store(server, State::Failed(message.clone()))?;
+            marked.settle(server, State::Failed(message.clone()))?;
         }
     }
     server.ask_attention(message);

@@ -7,7 +7,7 @@ use chferry_pipeline::failpoint::Failpoint;
 use serde_json::{Value, json};
 
 use super::hook::{Hook, wait_until_live};
-use crate::support::{Serve, Site, numbered, wait_until};
+use crate::support::{Fault, Serve, Site, numbered, wait_until};
 
 fn lines(ids: std::ops::Range<u64>) -> String {
     numbered(ids).join("\n") + "\n"
@@ -254,4 +254,31 @@ fn views_follow_a_source_that_is_overwritten_or_undone() {
     site.write("all.jsonl", lines(100..111) + "{\"id\":0.5}\n");
     site.run("sync all.jsonl", 0);
     wait_until("the copy has the wider type", || site.sql("SELECT min(id) FROM copy") == ["0.5"]);
+}
+
+#[test]
+fn a_rebuild_does_not_overlook_rows_that_are_undone_meanwhile() {
+    let site = Site::new().proxied();
+    site.write("log.jsonl", lines(0..10));
+    site.run("sync log.jsonl --mode append", 0);
+    site.append("log.jsonl", lines(10..20));
+    site.call("sync log.jsonl").short_lease().killed_at(Failpoint::AfterInsert, 1).run().killed();
+    std::fs::remove_dir_all(site.path("data/outbox")).unwrap();
+    site.write("log.jsonl", lines(0..10));
+
+    // Such a table is filled by a rebuild, which is held just before it says that it is done.
+    let server = Serve::start(&site);
+    let done = site.proxy().hold(1, |request| request.sql().contains(r#""state":"live""#));
+    server.create(
+        "views",
+        json!({"name": "copy", "into": "copy", "unique_id": "id", "sql": "SELECT assumeNotNull(id) AS id FROM log"}),
+    );
+    let done = done.wait();
+    let mend = site.proxy().hold(1, |request| request.sql().contains(r#""state":"stale""#));
+    let (sync, mend) = (site.call("sync log.jsonl").start(), mend.wait());
+    drop(sync);
+    mend.spoil(Fault::Refuse);
+    done.let_through();
+    site.wait_for("SELECT count() FROM copy", &["10"]);
+    site.wait_for("SHOW TABLES LIKE '%doubt%'", &[]);
 }
