@@ -82,11 +82,14 @@ impl<'a> Reading<'a> {
         let mut places: Vec<_> = plan.streams.iter().map(|stream| place(catalog, stream)).collect::<Result<_>>()?;
         for (id, place) in places.iter_mut().enumerate().filter(|(_, place)| place.position.is_some()) {
             if place.pace.resumes() && place.was_left_behind(plan.shared_position.as_ref()) {
-                journal.context.report(Report::Warning(&format!(
-                    "stream `{}` was left out while the source's log moved on, so it is read whole again; \
-                     --resync also removes the rows that were deleted meanwhile",
-                    place.plan.stream.label()
-                )));
+                let label = place.plan.stream.label();
+                let cause =
+                    format!("stream `{label}` was left out while the source's log moved on, so it is read whole again");
+                if place.plan.can_restart {
+                    journal.context.report(Report::Warning(&cause));
+                } else {
+                    output.ask_attention(format!("{cause}; the rows that were deleted meanwhile stay until --resync"));
+                }
             } else if place.pace.resumes() {
                 continue;
             }

@@ -17,6 +17,7 @@ type Hook = Box<dyn Fn() -> Result<()> + Sync>;
 #[derive(Default)]
 pub struct Recorder {
     pub given: Mutex<Vec<Given>>,
+    pub attention: Mutex<Vec<String>>,
     before_batch: Option<Hook>,
 }
 
@@ -35,7 +36,7 @@ impl Output for Recorder {
     }
 
     fn ask_attention(&self, message: String) {
-        panic!("unexpected: {message}")
+        self.attention.lock().push(message);
     }
 
     fn restart(&self, stream: usize) -> Result<()> {

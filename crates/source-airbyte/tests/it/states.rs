@@ -157,9 +157,8 @@ fn a_stream_that_returns_keeps_its_state_unless_a_shared_log_has_moved_on() {
         let left_out = plan.streams.pop().unwrap();
         fixture.sync(&mut plan);
         plan.streams.push(left_out);
-        fixture.sync(&mut plan);
+        assert_eq!(fixture.sync(&mut plan).attention.lock().len(), 2 - kept);
         assert_eq!(fixture.json("read-3-state"), json!([global_state(shared, &entries[..kept])]));
-        assert_eq!(fixture.reports("Warning").len(), 2 - kept);
     }
 }
 
