@@ -98,6 +98,10 @@ impl Client {
         self.call("PUT", &format!("{}?dry_run=true", path(kind, name)), Some(document))
     }
 
+    pub fn rename_sync(&self, old: &str, new: &str) -> Result<Value, Refusal> {
+        self.call("POST", &format!("{}/rename", path("syncs", old)), Some(&serde_json::json!({"name": new})))
+    }
+
     /// One that is gone already is no failure.
     pub fn delete(&self, kind: &str, name: &str, drop_data: bool) -> Result<(), Refusal> {
         unless_missing::<Value>(self.call("DELETE", &format!("{}?drop_data={drop_data}", path(kind, name)), None))

@@ -59,6 +59,13 @@ pub enum SyncState {
     Failed,
 }
 
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Rename {
+    /// The new one
+    pub name: String,
+}
+
 /// Rebuilds tables from the source.
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]

@@ -11,6 +11,14 @@ use crate::server::Server;
 use crate::state::{Entry, SyncRecord};
 use crate::{Destination, SyncId};
 
+/// Frees what the sync holds at the source for the sake of `destination`, which need not answer, and stays as it is.
+pub fn release(source: &mut dyn Source, id: &SyncId, destination: &Destination, context: &Context) -> Result<()> {
+    let identity = Identity::new(id, &source.address(), destination)?;
+    let known = Server::connect(destination, context, false).and_then(|server| identity.store().read(&server));
+    crate::sync::introduce(source, &identity, &known.unwrap_or_default(), destination);
+    source.release(context)
+}
+
 /// Forgets a sync's options and positions, and frees what it holds at the source. Its tables stay. Gives its name.
 pub fn forget(source: &mut dyn Source, id: &SyncId, destination: &Destination, context: &Context) -> Result<String> {
     let identity = Identity::new(id, &source.address(), destination)?;

@@ -30,7 +30,7 @@ pub mod views;
 pub use check::{Findings, Problem, check};
 #[cfg(any(test, feature = "fuzzing"))]
 pub use deliver::fuzzing;
-pub use forget::forget;
+pub use forget::{forget, release};
 pub use layouts::Layout;
 pub use orders::name_for_orders;
 pub use owned::OwnedTables;

@@ -3,7 +3,7 @@
 //! One block is on its way at a time. So rows arrive in the order in which they were received, which a replacing table
 //! depends on; a block in doubt is the table's latest, so merges cannot hide it; and the outbox stays small.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
@@ -33,6 +33,17 @@ pub(crate) struct QueueSource<'a> {
     pub pool: &'a Arc<OpenPool>,
     /// A read ends when the pool has another.
     pub blueprint: Arc<Blueprint>,
+    /// The whole process's budget.
+    pub memory: usize,
+}
+
+/// Each pool that delivers holds a clone.
+static DELIVERING: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
+
+/// The bytes of rows that a pool gathers for one block. It holds up to four times that, and all pools together may
+/// have the eighth of `memory` that syncs leave free.
+fn block_bytes(memory: usize, pools: usize) -> usize {
+    (memory / 8 / 4 / pools).max(BATCH_BYTES)
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -79,8 +90,7 @@ impl Source for QueueSource<'_> {
         let mut decoder = Decoder::new(self.pool, &self.blueprint, Rows::new(stream.shape.clone()));
         decoder.resume(stream.position.clone())?;
         output.complete(0, Some(json!(decoder.position)))?;
-        // Well below the size at which the pipeline would cut a block of its own accord.
-        let most_gathered = plan.memory / 4;
+        let delivering = DELIVERING.clone();
         let (mut sent, mut sent_at, mut gathered) = (decoder.position.place, Instant::now() - BLOCK_INTERVAL, 0);
         loop {
             let (accepted, delivered) = queue.progress();
@@ -88,6 +98,8 @@ impl Source for QueueSource<'_> {
             if context.stop.is_requested() || !Arc::ptr_eq(&self.pool.blueprint(), &self.blueprint) {
                 return Ok(());
             }
+            // Well below the size at which the pipeline would cut a block of its own accord.
+            let most_gathered = block_bytes(self.memory, Arc::strong_count(&delivering) - 1).min(plan.memory / 4);
             while gathered < most_gathered && decoder.position.place.offset < accepted.offset {
                 let before = decoder.position;
                 let (batch, ()) = decoder.decode(before, accepted)?;
@@ -242,5 +254,14 @@ fn push_cell(rows: &mut Rows, field: FieldId, kind: PoolType, value: &Cell<'_>) 
     match value {
         Cell::Text(text) => rows.push_exact(field, scalar, text),
         Cell::Bits(bits) => rows.push_exact(field, scalar, &bits.to_le_bytes()[..scalar.width().unwrap_or(8)]),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn pools_share_an_eighth_of_the_budget() {
+        let megabytes = |memory: usize, pools| (4 * pools * super::block_bytes(memory << 20, pools)) >> 20;
+        assert_eq!([megabytes(512, 1), megabytes(512, 16), megabytes(64, 2), megabytes(16, 1)], [64, 64, 8, 4]);
     }
 }

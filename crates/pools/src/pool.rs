@@ -58,7 +58,13 @@ impl OpenPool {
     }
 
     /// Delivers until a stop is requested. `destination` is asked anew for each run, since it can be edited.
-    pub fn keep_delivering(self: &Arc<Self>, destination: impl Fn() -> Result<Destination>, context: &Context) {
+    /// `memory` is the whole process's budget.
+    pub fn keep_delivering(
+        self: &Arc<Self>,
+        destination: impl Fn() -> Result<Destination>,
+        memory: usize,
+        context: &Context,
+    ) {
         let (context, mut pause) = (self.watching(context), Duration::ZERO);
         let has_events = |accepted: Place, delivered: Place| accepted.offset > delivered.offset;
         while !context.stop.wait(pause) {
@@ -66,7 +72,7 @@ impl OpenPool {
                 continue;
             }
             let started = Instant::now();
-            pause = match destination().and_then(|destination| self.deliver(&destination, &context)) {
+            pause = match destination().and_then(|destination| self.deliver(&destination, memory, &context)) {
                 Ok(()) => Duration::ZERO,
                 Err(error) => {
                     let hint = error.hint().map(|hint| format!("; {hint}")).unwrap_or_default();
@@ -82,7 +88,7 @@ impl OpenPool {
 
     /// Removes the pool's position from ClickHouse, once it delivers no more.
     pub fn forget(self: &Arc<Self>, destination: &Destination, context: &Context) -> Result<()> {
-        let mut source = QueueSource { pool: self, blueprint: self.blueprint() };
+        let mut source = QueueSource { pool: self, blueprint: self.blueprint(), memory: 0 };
         let id = source.spec().id;
         chferry_pipeline::forget(&mut source, &id, destination, context).map(drop)
     }
@@ -92,8 +98,8 @@ impl OpenPool {
         self.queue.mark_delivered(place);
     }
 
-    fn deliver(self: &Arc<Self>, destination: &Destination, context: &Context) -> Result<()> {
-        let mut source = QueueSource { pool: self, blueprint: self.blueprint() };
+    fn deliver(self: &Arc<Self>, destination: &Destination, memory: usize, context: &Context) -> Result<()> {
+        let mut source = QueueSource { pool: self, blueprint: self.blueprint(), memory };
         let session = Session::open(destination, context, true)?;
         source.blueprint.ensure_table(&session).map_err(|refusal| -> Error { refusal.error })?;
         let spec = source.spec();

@@ -13,7 +13,7 @@ use chferry_clickhouse::{Address, Client};
 use chferry_core::Explain;
 
 use crate::resource::{Resource, keep_blank};
-use crate::{App, Problem, Reply};
+use crate::{App, Problem, Reply, syncs};
 
 /// A client for each destination that has been used since it last changed.
 #[derive(Default)]
@@ -67,6 +67,12 @@ pub fn start_worker(app: &Arc<App>) -> chferry_core::Result<()> {
     })
 }
 
+/// Whether the two surely reach the same tables, whoever logs in.
+pub fn is_same_place(one: &Destination, other: &Destination) -> bool {
+    let place = |it: &Destination| address_of(it).ok().map(|address| (address.host, address.port, address.database));
+    place(one) == place(other) && one.cluster == other.cluster
+}
+
 fn address_of(destination: &Destination) -> Reply<Address> {
     let Destination { host, port, protocol, secure, .. } = destination;
     let scheme = if *protocol == Protocol::Http { "http" } else { "clickhouse" };
@@ -101,10 +107,13 @@ impl Resource for Destination {
         address_of(self).map(drop)
     }
 
-    fn saved(&self, _: Option<&Self>, app: &Arc<App>) -> Reply<()> {
+    fn saved(&self, old: Option<&Self>, app: &Arc<App>) -> Reply<()> {
         app.clients.0.lock().remove(&self.name);
+        if let Some(old) = old.filter(|old| !is_same_place(old, self)) {
+            syncs::leave_destination(app, &self.name, &app.reach(old)?)?;
+        }
         app.scheduler.refresh(|sync| sync.destination == self.name);
-        Ok(())
+        app.pools.redirect(&self.name, app)
     }
 
     fn deleting(&self, _: bool, app: &Arc<App>) -> Reply<()> {

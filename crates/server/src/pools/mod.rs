@@ -38,6 +38,8 @@ pub struct Running {
     login: Mutex<Option<door::Login>>,
     counts: meter::Counts,
     crew: Crew,
+    /// Apart, since it starts anew when the destination is edited.
+    courier: Mutex<Crew>,
 }
 
 /// What the server settled when the pool was created.
@@ -54,6 +56,7 @@ pub fn start(app: &Arc<App>) -> Result<()> {
         for running in &pools {
             running.pool.drain(|| Instant::now() > deadline || running.pool.trouble().is_some());
             running.crew.stop.request();
+            running.courier.lock().stop.request();
         }
     })?;
     app.all::<Pool>()?
@@ -68,6 +71,11 @@ impl Pools {
 
     fn named(&self, name: &str) -> Option<Arc<Running>> {
         self.all().into_iter().find(|running| running.name == name)
+    }
+
+    /// A pool that has events never looks its destination up again, and would wait for ever for one that has gone.
+    pub fn redirect(&self, destination: &str, app: &Arc<App>) -> Reply<()> {
+        self.all().iter().filter(|it| it.destination == destination).try_for_each(|it| it.start_courier(app))
     }
 
     /// The pool that writes to a table.
@@ -90,6 +98,18 @@ impl Running {
         new.saving(Some(&old), app)?;
         app.store.put(Pool::KIND, &self.name, &new)?;
         self.follow(&new, app)
+    }
+
+    fn start_courier(&self, app: &Arc<App>) -> Reply<()> {
+        let mut courier = self.courier.lock();
+        std::mem::take(&mut *courier).dismiss();
+        if self.crew.stop.is_requested() {
+            return Ok(());
+        }
+        let (pool, destination) = (self.pool.clone(), self.destination.clone());
+        Ok(courier.spawn(app, "pool", move |app, context| {
+            pool.keep_delivering(|| Ok(app.destination(&destination)?), app.settings.memory, context);
+        })?)
     }
 
     fn follow(&self, pool: &Pool, app: &App) -> Reply<()> {
@@ -122,17 +142,16 @@ fn open(pool: &Pool, app: &Arc<App>) -> Reply<()> {
         login: Mutex::default(),
         counts: meter::Counts::default(),
         crew: Crew::default(),
+        courier: Mutex::default(),
     });
     running.follow(pool, app)?;
     app.pools.0.write().insert(givens.key, running.clone());
     if app.stop.is_requested() {
         return Ok(());
     }
-    let (writer, courier, destination) = (running.pool.clone(), running.pool.clone(), pool.destination.clone());
+    let writer = running.pool.clone();
     running.crew.spawn(app, "queue", move |_, context| writer.queue.keep_writing(&context.stop))?;
-    Ok(running.crew.spawn(app, "pool", move |app, context| {
-        courier.keep_delivering(|| Ok(app.destination(&destination)?), context);
-    })?)
+    running.start_courier(app)
 }
 
 impl Resource for Pool {
@@ -198,6 +217,7 @@ impl Resource for Pool {
                 .with_hint("try again once `queued_events` is 0, or add ?drop_data=true"));
         }
         running.crew.dismiss();
+        running.courier.lock().dismiss();
         if let Some(Err(error)) = session.map(|session| session.drop_table(&pool.blueprint().table)) {
             return open(self, app).and(Err(error.into()));
         }

@@ -16,7 +16,7 @@ use utoipa::ToSchema;
 pub use chferry_api::noun;
 
 use crate::{App, Problem, Reply};
-pub use edit::{keep_blank, unsaved};
+pub use edit::{Draft, keep_blank, unsaved};
 pub use handlers::routes;
 
 /// A kind of resource. `Self` is what a user writes: it has a `name`, and is stored as it is, encrypted.

@@ -17,6 +17,8 @@ pub const HOURS_KEPT: u32 = 31 * 24;
 /// For each sync.
 const RUNS_KEPT: u32 = 1000;
 const HOUR: Millis = 3_600_000;
+/// Those with rows of a sync.
+const TABLES: [&str; 3] = ["runs", "standings", "activity"];
 
 /// What a sync's schedule must remember across a restart.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -110,8 +112,20 @@ fn cut_off(run: Run) -> Run {
 pub fn forget(store: &Store, sync: &str) -> Reply<()> {
     store.with(|database| {
         let transaction = database.transaction()?;
-        for table in ["runs", "standings", "activity"] {
+        for table in TABLES {
             transaction.execute(&format!("DELETE FROM {table} WHERE sync = ?"), [sync])?;
+        }
+        transaction.commit()
+    })
+}
+
+pub fn rename(store: &Store, old: &str, new: &str) -> Reply<()> {
+    store.with(|database| {
+        let transaction = database.transaction()?;
+        transaction
+            .execute("UPDATE runs SET document = json_set(document, '$.sync', ?2) WHERE sync = ?1", [old, new])?;
+        for table in TABLES {
+            transaction.execute(&format!("UPDATE OR REPLACE {table} SET sync = ?2 WHERE sync = ?1"), [old, new])?;
         }
         transaction.commit()
     })

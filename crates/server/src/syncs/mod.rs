@@ -1,5 +1,6 @@
 //! Syncs, by name. `scheduler` runs them.
 
+mod names;
 mod options;
 mod routes;
 mod tables;
@@ -17,10 +18,11 @@ use chferry_pipeline::SyncSpec;
 
 use crate::resource::{Resource, keep_blank};
 use crate::scheduler::{self, Schedule};
-use crate::{App, Problem, Reply, sources};
+use crate::{App, Problem, Reply, destinations, sources};
 pub use options::Options;
 pub use routes::routes;
 use tables::Fate;
+pub use tables::leave_destination;
 
 /// For one sync, which shares the process with the others.
 const MOST_THREADS: usize = 256;
@@ -42,7 +44,7 @@ impl App {
         let origin = sources::origin(&stored, &*source);
         let destination: Destination = self.find(&sync.destination)?;
         let mut spec = SyncSpec { is_whole: true, follow: follows(sync), ..options.spec };
-        spec.id.name = Some(sync.name.clone());
+        spec.id.name = Some(names::identity(self, &sync.name)?);
         spec.choices.cluster = spec.choices.cluster.or(destination.cluster.clone());
         Ok(Ends { source, origin, spec, destination: self.reach(&destination)? })
     }
@@ -51,6 +53,14 @@ impl App {
 /// Whether its runs go on until they are stopped.
 pub fn follows(sync: &Sync) -> bool {
     sync.schedule.as_deref() == Some(Schedule::CONTINUOUS) || sync.options.contains_key("follow")
+}
+
+/// A source or a destination that only has another name is the same end.
+fn has_same_ends(app: &App, old: &Sync, new: &Sync) -> Reply<bool> {
+    let source = |sync: &Sync| app.find(&sync.source).map(|source: Source| (source.url, source.config));
+    Ok(old.options.get("into") == new.options.get("into")
+        && source(old)? == source(new)?
+        && destinations::is_same_place(&app.find(&old.destination)?, &app.find(&new.destination)?))
 }
 
 impl Resource for Sync {
@@ -99,11 +109,11 @@ impl Resource for Sync {
             problem.field = blamed.cloned();
             problem
         })?;
-        // Its positions are of no use between other ends, and what it holds at the source must not stay behind.
-        let ends = |sync: &Self| (sync.source.clone(), sync.destination.clone(), sync.options.get("into").cloned());
-        match old.filter(|old| ends(old) != ends(self)) {
+        match old {
+            None => names::reserve(app, &self.name),
+            Some(old) if has_same_ends(app, old, self)? => Ok(()),
+            // Its positions are of no use between other ends, and what it holds at the source must not stay behind.
             Some(old) => tables::retire(app, old, Fate::KeepTables),
-            None => Ok(()),
         }
     }
 
@@ -113,12 +123,12 @@ impl Resource for Sync {
 
     fn deleting(&self, drop_data: bool, app: &Arc<App>) -> Reply<()> {
         tables::retire(app, self, if drop_data { Fate::DropTables } else { Fate::KeepTables })?;
-        scheduler::remove(app, &self.name)
+        scheduler::remove(app, &self.name).and_then(|()| names::forget(app, &self.name))
     }
 
     fn abandoning(&self, app: &Arc<App>) -> Reply<()> {
         tables::retire(app, self, Fate::Abandon)?;
-        scheduler::remove(app, &self.name)
+        scheduler::remove(app, &self.name).and_then(|()| names::forget(app, &self.name))
     }
 
     fn status(&self, app: &App, _: &str) -> Reply<SyncStatus> {

@@ -11,9 +11,9 @@ use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use chferry_api::run::Run;
-use chferry_api::sync::{Activity, Resync, Sample, Sync};
+use chferry_api::sync::{Activity, Rename, Resync, Sample, Sync};
 
-use super::tables;
+use super::{names, tables};
 use crate::http::body::JsonBody;
 use crate::resource::show;
 use crate::scheduler::{self, Order, history};
@@ -26,6 +26,7 @@ pub fn routes() -> Routes {
         .routes(routes!(cancel_sync))
         .routes(routes!(pause_sync))
         .routes(routes!(resume_sync))
+        .routes(routes!(rename_sync))
         .routes(routes!(list_runs))
         .routes(routes!(get_run))
         .routes(routes!(rescued_values))
@@ -92,6 +93,17 @@ async fn pause_sync(State(app): State<Arc<App>>, Path(name): Path<String>) -> Re
     responses((status = 200, description = "The sync", body = Object)))]
 async fn resume_sync(State(app): State<Arc<App>>, Path(name): Path<String>) -> Reply<Json<Value>> {
     set_paused(app, name, false).await
+}
+
+/// Give the sync another name. It keeps its tables, its positions and its runs
+#[utoipa::path(post, path = "/api/v1/syncs/{name}/rename", tag = "syncs", params(("name" = String, Path)),
+    request_body = Rename, responses((status = 200, description = "The sync", body = Object)))]
+async fn rename_sync(
+    State(app): State<Arc<App>>,
+    Path(name): Path<String>,
+    JsonBody(rename): JsonBody<Rename>,
+) -> Reply<Json<Value>> {
+    app.blocking(move |app| show(&names::rename(app, &name, &rename.name)?, app, "").map(Json)).await
 }
 
 async fn set_paused(app: Arc<App>, name: String, paused: bool) -> Reply<Json<Value>> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use chferry_api::sync::{Sample, Sync};
 use chferry_clickhouse::TableName;
 use chferry_core::Error;
-use chferry_pipeline::{OwnedTables, forget};
+use chferry_pipeline::{Destination, OwnedTables, forget, release};
 
 use super::Ends;
 use crate::{App, Problem, Reply, scheduler};
@@ -45,6 +45,26 @@ fn free(app: &Arc<App>, sync: &Sync, fate: Fate) -> Result<(), Error> {
         owned.drop_all()?;
     }
     forget(&mut *source, &spec.id, &destination, &context).map(drop)
+}
+
+/// After an edit of the destination `name`. Positions are kept in ClickHouse, so a sync that the new address does not
+/// know starts over there. What it holds at the source for the old one, such as a slot, would grow for ever.
+pub fn leave_destination(app: &Arc<App>, name: &str, old: &Destination) -> Reply<()> {
+    for sync in app.all::<Sync>()?.iter().filter(|sync| sync.destination == name) {
+        let past = scheduler::halt(app, &sync.name);
+        let freed = past.has_reached_both_ends.then(|| {
+            let (Ends { mut source, spec, destination, .. }, context) = (app.ends_of(sync)?, app.context());
+            match OwnedTables::of(&spec.id, &destination, &context)? {
+                Some(_) => Ok(()),
+                None => release(&mut *source, &spec.id, old, &context),
+            }
+        });
+        if let Some(Err(error)) = freed {
+            tracing::warn!(sync = sync.name, %error, "cannot free what the sync may hold at its source");
+        }
+        app.scheduler.release(&sync.name);
+    }
+    Ok(())
 }
 
 /// Rows with values that did not fit their columns.

@@ -1,6 +1,7 @@
 //! `chferry apply`.
 
 mod file;
+mod successors;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -50,6 +51,9 @@ struct Step<'a> {
     action: Action,
     kind: &'a str,
     name: String,
+    /// The name that a renamed sync had.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    from: Option<String>,
     /// Only their names, since a value may be a secret.
     fields: Vec<String>,
     /// What the server has made up, such as a token.
@@ -63,6 +67,7 @@ struct Step<'a> {
 enum Action {
     Create,
     Update,
+    Rename,
     Delete,
 }
 
@@ -112,6 +117,7 @@ impl Apply {
             action,
             kind: kind.noun(),
             name: name.into(),
+            from: None,
             fields,
             outputs: Default::default(),
             wanted,
@@ -150,6 +156,8 @@ impl Apply {
                 steps.push(step(action, each.kind, &each.name, change.changed, Some(each)));
             }
         }
+        successors::refuse_repeating_views(client, file, &steps, &deletions)?;
+        successors::find_renamed_syncs(client, &mut steps, &mut deletions)?;
         steps.append(&mut deletions);
         Ok(steps)
     }
@@ -161,6 +169,9 @@ fn carry_out(client: &Client, file: &File, step: &mut Step<'_>) -> Result<()> {
         return deleted
             .map_err(|it| failure(it).while_doing(format!("cannot delete the {} `{}`", step.kind, step.name)));
     };
+    if let Some(old) = &step.from {
+        client.rename_sync(old, &step.name).map_err(|it| blame(file, wanted, it))?;
+    }
     let reply = client.put(&wanted.kind.name, &wanted.name, &wanted.document).map_err(|it| blame(file, wanted, it))?;
     let outputs = wanted.kind.outputs.iter().filter(|_| matches!(step.action, Action::Create));
     step.outputs = outputs.filter_map(|field| Some((field.name.clone(), reply.get(&field.name)?.clone()))).collect();
@@ -169,10 +180,11 @@ fn carry_out(client: &Client, file: &File, step: &mut Step<'_>) -> Result<()> {
 
 fn describe(steps: &[Step<'_>]) -> String {
     let mut words = String::new();
-    for Step { action, kind, name, fields, outputs, .. } in steps {
+    for Step { action, kind, name, from, fields, outputs, .. } in steps {
         words += &match action {
             Action::Create => format!("+ create {kind} {name}\n"),
             Action::Update => format!("~ update {kind} {name} ({})\n", fields.join(", ")),
+            Action::Rename => format!("~ rename {kind} {} to {name}\n", from.as_deref().unwrap_or_default()),
             Action::Delete => format!("- delete {kind} {name}\n"),
         };
         words.extend(outputs.iter().map(|(field, value)| format!("    {field} = {value}\n")));

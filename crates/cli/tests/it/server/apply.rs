@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::syncs::run;
 use crate::support::{ADMIN_TOKEN, Call, Serve, Site};
 
 const FILE: &str = r#"
@@ -103,6 +104,41 @@ fn the_example_applies() {
     apply(&site, &server, "example.toml --prune").exits(0).says("No changes");
     site.wait_for("SELECT count() FROM synced_orders__current", &["24"]);
     server.wait_for("views/clicks_by_page", |view| view["status"] == "live");
+    let renamed = example.replace("default.", &format!("{}.", site.database)).replace("[views.", "[views.new_");
+    site.write("example.toml", renamed);
+    apply(&site, &server, "example.toml --prune").exits(2).says("a backfill could repeat them");
     site.write("example.toml", example.replace("type = \"STRING\"", "type = \"TEXT\""));
     apply(&site, &server, "example.toml").exits(2).says("example.toml:19: pool `clicks`: `columns[1].type`");
+}
+
+#[test]
+fn a_renamed_sync_keeps_its_tables_and_positions() {
+    let site = Site::new();
+    let server = Serve::start(&site);
+    let declare = |name: &str| {
+        let sync = |mode| {
+            format!("[syncs.{name}-{mode}]\nsource = '{name}'\nmode = '{mode}'\ninto = '{}.{mode}'\n", site.database)
+        };
+        let source = format!("[sources.{name}]\nurl = 'log.jsonl'\n");
+        site.write("chferry.toml", source + &sync("append") + &sync("overwrite"));
+        apply(&site, &server, "chferry.toml --prune").exits(0)
+    };
+    for (name, id) in [("one", 1), ("two", 2), ("one", 3), ("three", 4)] {
+        site.append("log.jsonl", format!("{{\"id\":{id}}}\n"));
+        assert_eq!(declare(name).mentions(&format!("-append to {name}-append")), id > 1);
+        for mode in ["append", "overwrite"] {
+            assert_eq!(run(&server, &format!("{name}-{mode}"), "run", json!({}))["status"], "succeeded");
+            site.check_ids(mode, 1..=id);
+        }
+    }
+    assert_eq!(server.get("syncs/three-append/runs").is(200)[3]["sync"], "three-append");
+    server.post("syncs/three-append/rename", json!({"name": "three-overwrite"})).is(409);
+    server.post("syncs/three-append/rename", json!({"name": "a/b"})).refuses("name");
+
+    // The first name is free for another sync, which shares nothing with the one that had it.
+    server.create("syncs", json!({"name": "one-append", "source": "three", "mode": "append"}));
+    run(&server, "one-append", "run", json!({}));
+    server.delete("syncs/one-append?drop_data=true").is(204);
+    assert_eq!(run(&server, "three-append", "run", json!({}))["rows"], 0);
+    site.check_ids("append", 1..=4);
 }

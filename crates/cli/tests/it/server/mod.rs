@@ -5,6 +5,7 @@ mod dashboard;
 mod hook;
 mod jobs;
 mod limits;
+mod moves;
 mod pool_kills;
 mod pools;
 mod queries;
