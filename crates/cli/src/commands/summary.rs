@@ -39,6 +39,10 @@ pub fn describe(summary: &Summary, queries: &Queries, limit: usize) -> String {
     if streams.iter().any(|stream| !stream.published) {
         words += "\nA first load is unfinished, and its rows cannot be read yet. Run the same command to go on.\n";
     }
+    if streams.iter().any(|stream| stream.published && stream.read_from.is_none()) {
+        words +=
+            "\nA stream without rows or declared types gets its table with its first row, which settles the types.\n";
+    }
     if !summary.attention.is_empty() {
         words += &format!("\n{} above must be looked at.\n", counted(summary.attention.len() as u64, "warning"));
     }
