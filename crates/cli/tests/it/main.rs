@@ -14,6 +14,7 @@ mod connectors;
 mod databases;
 mod debezium;
 mod delivery;
+mod docs;
 mod elasticsearch;
 mod embedded;
 mod exclusions;

@@ -44,7 +44,20 @@ impl Call {
     /// `arguments` are split at spaces outside quotes. The data folder is `data` in `folder`.
     pub fn new(folder: &Path, arguments: &str) -> Self {
         let mut command = Command::new(binary());
-        command.args(split(arguments)).current_dir(folder).stdin(Stdio::null());
+        command.args(split(arguments));
+        Self::of(command, folder, arguments)
+    }
+
+    /// A script for bash, in which `chferry` is the binary.
+    pub fn shell(folder: &Path, script: &str) -> Self {
+        let mut command = Command::new("bash");
+        let path = format!("{}:{}", binary().parent().unwrap().display(), env::var("PATH").unwrap());
+        command.args(["-euo", "pipefail", "-c", script]).env("PATH", path);
+        Self::of(command, folder, script)
+    }
+
+    fn of(mut command: Command, folder: &Path, arguments: &str) -> Self {
+        command.current_dir(folder).stdin(Stdio::null());
         for name in ["CHFERRY_TO", "CHFERRY_FAILPOINT", "CHFERRY_LEASE"] {
             command.env_remove(name);
         }
