@@ -17,7 +17,7 @@ const RUN: [&str; 9] =
 /// How the commands that cannot run here start, and why. None of them may call chferry.
 const LEFT_OUT: [(&str, &str); 7] = [
     ("cargo ", "it builds"),
-    ("scripts/", "it builds"),
+    ("scripts/", "it builds, or runs tests"),
     ("docker ", "it needs Docker"),
     ("sudo ", "it needs root, or systemd"),
     ("cat >~/.tofurc", "it changes the user's settings"),
