@@ -2,7 +2,9 @@
 
 use chferry_pipeline::failpoint::Failpoint;
 
-use crate::support::{Feed, Via, numbered};
+use crate::databases::Pair;
+use crate::postgres::Database;
+use crate::support::{Feed, Site, Via, numbered};
 
 const TABLE: &str = "CREATE TABLE events (id UInt8, kind LowCardinality(String) DEFAULT 'plain', at DateTime('Asia/Tokyo')) ORDER BY id";
 
@@ -94,4 +96,18 @@ fn a_table_that_is_dropped_while_it_is_followed_is_rebuilt() {
     feed.add(&numbered(2..4));
     feed.wait_for("SELECT count() FROM events__current", &["4"]);
     follower.end_with(libc::SIGTERM).exited(0).says("rebuilt");
+}
+
+#[test]
+fn a_dropped_table_that_a_log_feeds_gets_a_new_snapshot() {
+    let site = Site::new();
+    let pair = Pair { source: Database::new(&site), site };
+    pair.source
+        .sql("CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (id int PRIMARY KEY); INSERT INTO a VALUES (1)");
+    let mut follower = pair.follow("");
+    pair.wait_until_equal(&mut follower, "a", "id");
+    pair.sql("DROP TABLE a");
+    pair.source.sql("INSERT INTO a VALUES (2); INSERT INTO b VALUES (3)");
+    ["a", "b"].iter().for_each(|table| pair.wait_until_equal(&mut follower, table, "id"));
+    follower.end_with(libc::SIGTERM).exited(0);
 }
