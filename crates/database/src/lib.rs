@@ -2,9 +2,11 @@
 //!
 //! Each implements [`engine::Database`], and gets the whole flow of a read with it. The rest is for their clients.
 
+pub mod columns;
 pub mod engine;
 mod fault;
 mod halt;
+pub mod inbox;
 mod ranges;
 pub mod socket;
 pub mod text;

@@ -79,7 +79,7 @@ pub fn wait_for<T, R: Refusal>(
 }
 
 /// `None` if the step timed out.
-pub fn attempt<T, R: Refusal>(
+pub(crate) fn attempt<T, R: Refusal>(
     halt: &Halt,
     deadline: Option<Instant>,
     step: impl FnOnce() -> io::Result<T>,

@@ -101,10 +101,9 @@ impl Database for MongoDb {
             }
             tried => tried.map(|()| None),
         };
-        for collection in &all {
-            let sampled = collection.sample(&self.client, halt, 1).map(drop);
-            obstacles.others.extend(denial(sampled, format!("read {}", collection.label()))?);
-        }
+        let read =
+            |one: &Collection| denial(one.sample(&self.client, halt, 1).map(drop), format!("read {}", one.label()));
+        let refusals = all.iter().map(read).collect::<Outcome<_>>()?;
         obstacles.log_lacks.extend(lack_of_changes(hello));
         if obstacles.log_lacks.is_empty() {
             let watched = changes::watch(&self.client, halt, doc! {}, Vec::new()).map(drop);
@@ -112,7 +111,7 @@ impl Database for MongoDb {
             obstacles.others.extend(self.short_oplog(halt, hello));
         }
         obstacles.others.extend(all.iter().filter_map(|collection| lack_of(collection, &["_id".into()])));
-        Ok(obstacles)
+        Ok(obstacles.with_unreadable(refusals)?)
     }
 
     /// Every collection has its key, and the right to watch a database covers all of them.

@@ -55,12 +55,6 @@ impl MySql {
         Ok(streams.iter().filter_map(select).collect::<Result<_>>()?)
     }
 
-    /// Does `work` on a connection, and keeps that for the next.
-    pub(crate) fn with<T>(&self, halt: &Halt, work: impl FnOnce(&mut Connection) -> Outcome<T>) -> Outcome<T> {
-        let mut connection = self.connector.connect(halt)?;
-        work(&mut connection).inspect(|_| self.connector.put_back(connection))
-    }
-
     fn database(&self) -> Option<&str> {
         self.connector.settings.database.as_deref()
     }
@@ -81,28 +75,22 @@ impl Database for MySql {
     }
 
     fn discover(&self, halt: &Halt) -> Outcome<Vec<Stream>> {
-        let tables = self.with(halt, |connection| catalog::read(connection, self.database(), None))?;
+        let tables = self.connector.with(halt, |connection| catalog::read(connection, self.database(), None))?;
         Ok(tables.iter().map(|table| table.stream(self.database().is_some())).collect())
     }
 
     fn obstacles(&self, halt: &Halt) -> Outcome<Obstacles> {
-        self.with(halt, |connection| {
+        self.connector.with(halt, |connection| {
             let mut tables: Vec<Table> = catalog::read(connection, self.database(), None)?;
             tables.retain(|table| !table.is_view);
-            let unreadable = tables.iter().filter_map(|table| table.refusal_to_read(connection).transpose());
-            let unreadable: Vec<_> = unreadable.collect::<Outcome<_>>()?;
-            if let Some(refusal) = unreadable.first().filter(|_| unreadable.len() == tables.len()) {
-                return Err(refusal.clone().into());
-            }
-            let mut obstacles = binlog::obstacles(connection, &tables)?;
-            obstacles.others.extend(unreadable);
-            Ok(obstacles)
+            let refusals = tables.iter().map(|table| table.refusal_to_read(connection)).collect::<Outcome<_>>()?;
+            Ok(binlog::obstacles(connection, &tables)?.with_unreadable(refusals)?)
         })
     }
 
     fn refusals(&self, halt: &Halt, streams: &[Stream]) -> Outcome<Vec<Error>> {
         let names = Vec::from_iter(streams.iter().map(|stream| stream.name.as_str()));
-        self.with(halt, |connection| {
+        self.connector.with(halt, |connection| {
             let mut tables = catalog::read(connection, self.database(), Some(&names))?;
             tables.retain(|table| streams.iter().any(|stream| stream.label() == table.label()));
             binlog::refusals(connection, &tables)
@@ -110,11 +98,11 @@ impl Database for MySql {
     }
 
     fn tables(session: &Session<'_, Self>, halt: &Halt, streams: &[usize]) -> Outcome<Vec<Selected>> {
-        session.database.with(halt, |connection| Self::select(session, connection, streams))
+        session.database.connector.with(halt, |connection| Self::select(session, connection, streams))
     }
 
     fn review(session: &Session<'_, Self>, halt: &Halt, tables: &[Selected]) -> Outcome<()> {
-        session.database.with(halt, |connection| binlog::review(session, connection, tables))
+        session.database.connector.with(halt, |connection| binlog::review(session, connection, tables))
     }
 
     fn view(
@@ -134,7 +122,10 @@ impl Database for MySql {
         since: Rank,
         until: Rank,
     ) -> Outcome<()> {
-        session.database.with(halt, |connection| binlog::leave_since(session, connection, tables, since, until))
+        session
+            .database
+            .connector
+            .with(halt, |connection| binlog::leave_since(session, connection, tables, since, until))
     }
 
     fn drift(table: &Selected, saved: &Position<Self>) -> Drift {

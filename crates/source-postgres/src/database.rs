@@ -60,13 +60,8 @@ impl Database for Postgres {
         self.connector.with(halt, |connection| {
             let mut tables = catalog::read(connection, None)?;
             tables.retain(|table| !table.stream().system);
-            let unreadable = Vec::from_iter(tables.iter().filter_map(|table| self.refusal_to_read(table)));
-            if let Some(refusal) = unreadable.first().filter(|_| unreadable.len() == tables.len()) {
-                return Err(refusal.clone().into());
-            }
-            let mut obstacles = log::obstacles(connection, self, &tables)?;
-            obstacles.others.extend(unreadable);
-            Ok(obstacles)
+            let refusals = tables.iter().map(|table| self.refusal_to_read(table)).collect();
+            Ok(log::obstacles(connection, self, &tables)?.with_unreadable(refusals)?)
         })
     }
 

@@ -15,8 +15,8 @@ mod session;
 mod source;
 mod ties;
 
-use chferry_core::Error;
 use chferry_core::source::Stream;
+use chferry_core::{Error, Result};
 
 use crate::{Halt, Refusal};
 pub use books::Books;
@@ -109,6 +109,17 @@ pub struct Obstacles {
     pub log_lacks: Vec<Error>,
     /// What stops only some tables, or is a risk.
     pub others: Vec<Error>,
+}
+
+impl Obstacles {
+    /// `refusals` has one for each table that cannot be read. If that is all, no sync can work.
+    pub fn with_unreadable(mut self, refusals: Vec<Option<Error>>) -> Result<Self> {
+        if let Some(Some(first)) = refusals.first().filter(|_| refusals.iter().all(Option::is_some)) {
+            return Err(first.clone());
+        }
+        self.others.extend(refusals.into_iter().flatten());
+        Ok(self)
+    }
 }
 
 pub trait Place: Stored {

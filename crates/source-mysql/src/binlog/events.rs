@@ -81,7 +81,7 @@ impl Events {
             None => connection
                 .command(DUMP, &[&place.offset.to_le_bytes()[..4], &[0, 0], &replica, place.file.as_bytes()].concat()),
         }?;
-        connection.is_bulk = true;
+        connection.expect_bulk(true);
         let decoder = Decoder::new().map_err(Error::from)?;
         let (packed, event) = Default::default();
         let payload = Payload { decoder, is_compressed: true, packed, taken: 0, left: 0, end: 0, event };

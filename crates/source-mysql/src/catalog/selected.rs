@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use chferry_core::{Result, Role};
+use chferry_core::Result;
+use chferry_database::columns;
 use chferry_database::engine::{self, Session};
 use chferry_database::text::list;
 
@@ -34,9 +35,7 @@ impl Selected {
     pub(crate) fn new(session: &Session<'_, MySql>, stream: usize, table: Table) -> Result<Self> {
         let (shape, label, books) = (&session.plan.streams[stream].shape, table.label(), &mut session.books.lock());
         books.refuse_new_key(stream, &table.key)?;
-        let fields = shape.fields();
-        let named = fields.iter().filter(|field| field.role == Role::Excluded).map(|field| field.name.clone());
-        let mut excluded: BTreeSet<_> = named.collect();
+        let mut excluded = columns::excluded(shape);
         let before = books.shared.notes.exclusions.remove(&label).unwrap_or_default();
         if !excluded.is_empty() {
             let now = trace(&before, &Vec::from_iter(table.columns.iter().map(|column| &*column.name)), &excluded);
@@ -52,11 +51,7 @@ impl Selected {
             books.checkpoint_all(None)?;
         }
         let selected = Self { stream, table, excluded, left_to_log: HashSet::new() };
-        let typed: BTreeSet<_> =
-            fields.iter().filter(|field| field.data_type.is_known()).map(|field| &field.name).collect();
-        for column in selected.columns().filter(|column| !typed.contains(&column.name)) {
-            shape.declare(&column.name, column.data_type(false))?;
-        }
+        columns::declare(shape, selected.columns().map(|column| (&column.name, column.data_type(false))))?;
         Ok(selected)
     }
 

@@ -1,10 +1,10 @@
 //! One session: commands out, and packets in as slices of a buffer.
 
-use std::ops::Range;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use chferry_database::Halt;
-use chferry_database::socket::{Transport, attempt};
+use chferry_database::inbox::{Inbox, NAP};
+use chferry_database::socket::Transport;
 
 use super::Reader;
 use crate::fault::{Fault, Outcome, refused};
@@ -14,11 +14,6 @@ const HEADER: usize = 4;
 const FULL_PACKET: usize = 0xff_ffff;
 /// MySQL sends no message of much over a gigabyte.
 const MESSAGE_LIMIT: usize = 1100 << 20;
-const READ_BYTES: usize = 256 << 10;
-/// MySQL sends in small pieces, and each one that finds us waiting costs both sides a wake-up. After a read that
-/// brings less than this, a short nap lets many gather.
-const TRICKLE_BYTES: usize = 64 << 10;
-const NAP: Duration = Duration::from_micros(500);
 
 const QUIT: u8 = 1;
 const QUERY: u8 = 3;
@@ -33,16 +28,12 @@ pub(crate) struct Connection {
     pub version: [u32; 3],
     pub is_mariadb: bool,
     pub halt: Halt,
-    /// Set while much data is coming, so that speed counts for more than latency.
-    pub is_bulk: bool,
     pub(super) deadline: Option<Instant>,
     pub(super) sequence: u8,
     transport: Box<dyn Transport>,
     /// The prepared statement whose rows are being read.
     statement: Option<[u8; 4]>,
-    buffer: Vec<u8>,
-    unread: Range<usize>,
-    trickles: bool,
+    inbox: Inbox,
 }
 
 /// How a result sends one of its columns.
@@ -59,14 +50,11 @@ impl Connection {
             version: [0; 3],
             is_mariadb: false,
             halt: halt.clone(),
-            is_bulk: false,
             deadline: Some(deadline),
             sequence: 0,
             transport,
             statement: None,
-            buffer: Vec::new(),
-            unread: 0..0,
-            trickles: false,
+            inbox: Inbox::default(),
         }
     }
 
@@ -161,19 +149,19 @@ impl Connection {
         while !self.has_packet() {
             self.receive()?;
         }
-        let (start, mut end) = (self.unread.start + HEADER, self.unread.start + HEADER);
-        while let Some(length) = self.length_at(self.unread.start) {
-            let piece = self.unread.start + HEADER..self.unread.start + HEADER + length;
-            (self.sequence, self.unread.start) = (self.buffer[piece.start - 1].wrapping_add(1), piece.end);
+        let (start, mut end) = (self.inbox.unread.start + HEADER, self.inbox.unread.start + HEADER);
+        while let Some(length) = self.length_at(self.inbox.unread.start) {
+            let piece = self.inbox.unread.start + HEADER..self.inbox.unread.start + HEADER + length;
+            (self.sequence, self.inbox.unread.start) = (self.inbox.buffer[piece.start - 1].wrapping_add(1), piece.end);
             if piece.start != end {
-                self.buffer.copy_within(piece, end);
+                self.inbox.buffer.copy_within(piece, end);
             }
             end += length;
             if length < FULL_PACKET {
                 break;
             }
         }
-        match &self.buffer[start..end] {
+        match &self.inbox.buffer[start..end] {
             [255, error @ ..] => Err(refused(error)),
             payload => Ok(payload),
         }
@@ -182,7 +170,7 @@ impl Connection {
     /// Whether all of the next message has been received.
     #[inline]
     pub fn has_packet(&self) -> bool {
-        let mut at = self.unread.start;
+        let mut at = self.inbox.unread.start;
         while self.length_at(at) == Some(FULL_PACKET) {
             at += HEADER + FULL_PACKET;
         }
@@ -192,35 +180,21 @@ impl Connection {
     /// Of the packet that starts here, if all of it is there.
     #[inline(always)]
     fn length_at(&self, at: usize) -> Option<usize> {
-        let (header, rest) = self.buffer[at..self.unread.end].split_first_chunk::<HEADER>()?;
+        let (header, rest) = self.inbox.buffer[at..self.inbox.unread.end].split_first_chunk::<HEADER>()?;
         Some(u32::from_le_bytes(*header) as usize & FULL_PACKET).filter(|length| *length <= rest.len())
     }
 
     /// Reads once, which may bring nothing.
     pub fn receive(&mut self) -> Outcome<()> {
-        let kept = self.unread.len();
-        if kept > MESSAGE_LIMIT {
+        if self.inbox.unread.len() > MESSAGE_LIMIT {
             return Err(Fault::malformed());
         }
-        if self.unread.start > 0 {
-            self.buffer.copy_within(std::mem::replace(&mut self.unread, 0..kept), 0);
-            // The room that one huge row needed is given back.
-            if self.buffer.len() > kept + 64 * READ_BYTES {
-                self.buffer = self.buffer[..kept].to_vec();
-            }
-        }
-        let room = kept + if self.is_bulk { READ_BYTES } else { READ_BYTES / 8 };
-        self.buffer.resize(room.max(self.buffer.len()), 0);
-        if self.is_bulk && self.trickles {
-            std::thread::sleep(NAP);
-        }
-        let read: Outcome<_> = attempt(&self.halt, self.deadline, || self.transport.read(&mut self.buffer[kept..room]));
-        let count = match read? {
-            Some(0) => return Err(Fault::lost("the server closed it")),
-            count => count.unwrap_or(0),
-        };
-        (self.unread.end, self.trickles) = (kept + count, self.is_bulk && (1..TRICKLE_BYTES).contains(&count));
-        Ok(())
+        self.inbox.receive(&self.halt, self.deadline, |room| self.transport.read(room))
+    }
+
+    /// While much data is coming, speed counts for more than latency.
+    pub fn expect_bulk(&mut self, is_bulk: bool) {
+        self.inbox.nap = is_bulk.then_some(NAP);
     }
 }
 

@@ -71,6 +71,12 @@ impl Connector {
         *self.idle.lock() = Some(connection);
     }
 
+    /// Does `work` on a connection, and keeps that for the next.
+    pub fn with<T>(&self, halt: &Halt, work: impl FnOnce(&mut Connection) -> Outcome<T>) -> Outcome<T> {
+        let mut connection = self.connect(halt)?;
+        work(&mut connection).inspect(|_| self.put_back(connection))
+    }
+
     fn open(&self, halt: &Halt) -> Outcome<Connection> {
         let settings = &self.settings;
         let deadline = Instant::now() + settings.connect_timeout;

@@ -38,7 +38,7 @@ impl TableReader {
 
     /// A lock that was kept would hold up an ALTER TABLE, behind which the source's writes would wait.
     fn unlock(&mut self) -> Outcome<()> {
-        self.connection.is_bulk = false;
+        self.connection.expect_bulk(false);
         self.connection.execute("ROLLBACK TO unlocked")
     }
 
@@ -136,7 +136,7 @@ impl engine::Reader<MySql> for TableReader {
         let stream = &sink.session.plan.streams[selected.stream()].stream;
         let key_cells = Vec::from_iter(stream.key.iter().filter_map(place));
         let cells = self.start(&statements::select(task, &order)?, &columns)?;
-        self.connection.is_bulk = true;
+        self.connection.expect_bulk(true);
         let (mut chunk, mut ends, mut is_last) = (Vec::new(), Vec::new(), false);
         while !is_last {
             chunk.clear();

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use chferry_core::source::StreamPlan;
 use chferry_core::{Result, Role};
-use chferry_database::engine;
+use chferry_database::{columns, engine};
 
 use super::{Column, Table};
 
@@ -38,9 +38,7 @@ pub(crate) struct Exclusion {
 impl Selected {
     /// Brings `exclusions` up to date, and gives the stream's shape the columns that it lacks.
     pub fn new(stream: usize, plan: &StreamPlan, table: Table, exclusions: &mut Vec<Exclusion>) -> Result<Self> {
-        let (label, fields) = (plan.stream.label(), plan.shape.fields());
-        let named = fields.iter().filter(|field| field.role == Role::Excluded).map(|field| field.name.clone());
-        let mut excluded: BTreeSet<_> = named.collect();
+        let (label, mut excluded) = (plan.stream.label(), columns::excluded(&plan.shape));
         exclusions.retain(|known| known.stream != label || excluded.contains(&known.field));
         for column in &table.columns {
             let (name, place) = (&column.name, (table.oid, column.number));
@@ -63,13 +61,10 @@ impl Selected {
         }
         excluded.extend(exclusions.iter().filter(|known| known.stream == label).flat_map(|known| known.names.clone()));
         let selected = Self { stream, table, excluded, only_rows: None };
+        let fields = plan.shape.fields();
         let renamed = fields.iter().filter(|field| field.role != Role::Excluded && !selected.wants(&field.name));
         renamed.for_each(|field| plan.shape.exclude(&field.name));
-        let typed: BTreeSet<_> =
-            fields.iter().filter(|field| field.data_type.is_known()).map(|field| &field.name).collect();
-        for column in selected.columns().filter(|column| !typed.contains(&column.name)) {
-            plan.shape.declare(&column.name, column.data_type)?;
-        }
+        columns::declare(&plan.shape, selected.columns().map(|column| (&column.name, column.data_type)))?;
         Ok(selected)
     }
 

@@ -8,21 +8,16 @@ use parking_lot::{Mutex, MutexGuard};
 use serde::de::DeserializeOwned;
 
 use chferry_core::Error;
-use chferry_database::socket::{Transport, attempt};
+use chferry_database::inbox::{Inbox, NAP};
+use chferry_database::socket::Transport;
 
 use super::Reader;
 use crate::fault::{Fault, Halt, Outcome, refused};
 
 /// A tag and a length.
 pub(super) const HEADER: usize = 5;
-/// The least room that a read gets.
-const READ_BYTES: usize = 256 << 10;
 /// Postgres sends no message of a gigabyte.
 const MESSAGE_LIMIT: usize = 1 << 30;
-/// Postgres sends in small pieces, and each one that finds us waiting costs both sides a wake-up. After a read that
-/// brings less than this, a short nap lets many gather.
-const TRICKLE_BYTES: usize = 64 << 10;
-const NAP: Duration = Duration::from_micros(500);
 /// The log comes a row to a packet. When we are away for this long, TCP holds the server's rows back and joins them,
 /// which saves a third of the time of the one process that decodes them.
 const LOG_NAP: Duration = Duration::from_millis(10);
@@ -35,13 +30,8 @@ pub(crate) struct Connection {
     pub deadline: Option<Instant>,
     /// Only TCP has buffers that are large enough for a long nap.
     pub(super) is_tcp: bool,
-    /// Set while much data is coming, so that speed counts for more than latency.
-    pub(super) nap: Option<Duration>,
+    pub(super) inbox: Inbox,
     writer: Writer,
-    buffer: Vec<u8>,
-    start: usize,
-    end: usize,
-    trickles: bool,
 }
 
 /// The sending side, for any thread.
@@ -69,12 +59,8 @@ impl Connection {
             halt,
             deadline: None,
             is_tcp: false,
-            nap: None,
+            inbox: Inbox::default(),
             writer: Writer(Arc::new(Mutex::new(transport))),
-            buffer: Vec::new(),
-            start: 0,
-            end: 0,
-            trickles: false,
         }
     }
 
@@ -140,8 +126,8 @@ impl Connection {
     /// Sends a statement that starts a stream of data, and waits until it has.
     pub fn start_stream(&mut self, sql: &str) -> Outcome<()> {
         self.send_query(sql)?;
-        while self.nap.is_none() {
-            self.nap = match self.message()?.0 {
+        while self.inbox.nap.is_none() {
+            self.inbox.nap = match self.message()?.0 {
                 b'W' if self.is_tcp => Some(LOG_NAP),
                 b'W' | b'H' => Some(NAP),
                 _ => None,
@@ -177,7 +163,7 @@ impl Connection {
     /// The tag and the full length of the message at this offset of what is unread, if all of it is there.
     #[inline(always)]
     pub(super) fn whole_message(&self, offset: usize) -> Outcome<Option<(u8, usize)>> {
-        let unread = &self.buffer[self.start + offset..self.end];
+        let unread = &self.inbox.buffer[self.inbox.unread.start + offset..self.inbox.unread.end];
         let Some([tag, length @ ..]) = unread.first_chunk::<HEADER>() else { return Ok(None) };
         match u32::from_be_bytes(*length) as usize + 1 {
             length @ HEADER..=MESSAGE_LIMIT => Ok((length <= unread.len()).then_some((*tag, length))),
@@ -186,37 +172,18 @@ impl Connection {
     }
 
     pub(super) fn take(&mut self, length: usize) -> &[u8] {
-        self.start += length;
-        &self.buffer[self.start - length..self.start]
+        self.inbox.unread.start += length;
+        &self.inbox.buffer[self.inbox.unread.start - length..self.inbox.unread.start]
     }
 
     /// Reads once, which may bring nothing.
     pub fn receive(&mut self) -> Outcome<()> {
-        if self.start > 0 {
-            self.buffer.copy_within(self.start..self.end, 0);
-            (self.start, self.end) = (0, self.end - self.start);
-            // The room that one huge row needed is given back.
-            if self.buffer.len() > self.end + 64 * READ_BYTES {
-                self.buffer.truncate(self.end + READ_BYTES);
-                self.buffer.shrink_to_fit();
-            }
-        }
-        let room = self.end + if self.nap.is_some() { READ_BYTES } else { READ_BYTES / 8 };
-        if self.buffer.len() < room {
-            self.buffer.resize(room, 0);
-        }
-        if let Some(nap) = self.nap.filter(|_| self.trickles) {
-            std::thread::sleep(nap);
-        }
-        let mut transport = self.writer.0.lock();
-        let read = attempt(&self.halt, self.deadline, || transport.read(&mut self.buffer[self.end..room]));
-        MutexGuard::unlock_fair(transport);
-        let count = match read? {
-            Some(0) => return Err(Fault::lost("the server closed it")),
-            count => count.unwrap_or(0),
-        };
-        (self.end, self.trickles) = (self.end + count, (1..TRICKLE_BYTES).contains(&count));
-        Ok(())
+        self.inbox.receive(&self.halt, self.deadline, |room| {
+            let mut transport = self.writer.0.lock();
+            let read = transport.read(room);
+            MutexGuard::unlock_fair(transport);
+            read
+        })
     }
 }
 

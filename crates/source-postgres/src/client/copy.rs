@@ -48,7 +48,7 @@ impl Connection {
             }
         }
         take(CopyRows(Reader(self.take(gathered))), true)?;
-        self.nap = None;
+        self.inbox.nap = None;
         while self.message()?.0 != b'Z' {}
         Ok(())
     }
