@@ -46,7 +46,7 @@ pub(crate) enum Form {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Layout {
     pub(crate) uuid: String,
-    /// Whether all its ids were strings when it was first read; `None` if it was empty. It decides how the others are
+    /// Whether all its ids were strings when it was first read; `None` until it has had one. It decides how the others are
     /// spelled, so it must not change.
     pub(crate) has_text_ids: Option<bool>,
 }

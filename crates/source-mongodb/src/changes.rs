@@ -19,7 +19,7 @@ use crate::catalog::{self, Collection};
 use crate::client::{Client, Cursor, documents, timestamp};
 use crate::event::{Event, label, scanned_through};
 use crate::fault::{Fault, Outcome};
-use crate::values::{Elements, Writer};
+use crate::values::{Elements, Writer, kind};
 
 const EVENTS_PER_REPLY: u32 = 8192;
 const BATCH_BYTES: usize = 2 << 20;
@@ -328,7 +328,11 @@ fn give_window(
     mut window: &[(Change, &[u8])],
 ) -> Outcome<()> {
     let (mut rows, label) = (Rows::new(session.plan.streams[stream].shape.clone()), books.label(stream));
-    let has_text_ids = books.position(stream).and_then(|position| position.layout.has_text_ids);
+    let mut has_text_ids = books.position(stream).and_then(|position| position.layout.has_text_ids);
+    if has_text_ids.is_none() {
+        has_text_ids = window.first().and_then(|(_, first)| Some(Elements::get(first, "_id")?.kind == kind::STRING));
+        books.position_mut(stream).iter_mut().for_each(|position| position.layout.has_text_ids = has_text_ids);
+    }
     while !window.is_empty() {
         let (batch, taken) = rows.decode(None, |rows| {
             let (mut writer, mut taken, mut bytes) = (Writer::new(rows, has_text_ids), 0, 0);

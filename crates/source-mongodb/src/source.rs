@@ -128,8 +128,8 @@ impl Database for MongoDb {
             else {
                 continue;
             };
-            let is_known =
-                session.books.lock().position(stream).is_some_and(|known| known.layout.uuid == collection.uuid);
+            let layout = session.books.lock().position(stream).map(|known| known.layout.clone());
+            let is_known = layout.is_some_and(|known| known.uuid == collection.uuid && known.has_text_ids.is_some());
             if collection.is_ordered && !is_known {
                 collection.look_at_ids(client, halt).map_err(|fault| session.database.explain(fault))?;
             }
@@ -184,7 +184,7 @@ impl Database for MongoDb {
     }
 
     fn lay_out(collection: &Collection, layout: &mut Layout, _: Option<Rank>) {
-        if layout.uuid != collection.uuid {
+        if layout.uuid != collection.uuid || layout.has_text_ids.is_none() {
             *layout = Layout { uuid: collection.uuid.clone(), has_text_ids: collection.has_text_ids };
         }
     }

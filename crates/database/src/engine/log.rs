@@ -8,6 +8,9 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
+use parking_lot::Mutex;
+
+use chferry_core::Error;
 use chferry_core::source::{Stream, Updates};
 
 use super::join::snapshot_row;
@@ -21,22 +24,25 @@ const REVIEW_EVERY: Duration = Duration::from_secs(3);
 /// How often snapshots are asked whether they have ended.
 const MEET_EVERY: Duration = Duration::from_millis(20);
 
-struct Round<'a, D: Database> {
-    session: &'a Session<'a, D>,
+struct Round<'a, 's, D: Database> {
+    session: &'a Session<'s, D>,
     halt: Halt,
     streams: &'a [usize],
     has_newcomers: &'a AtomicBool,
+    /// The streams whose snapshots could not go on in this run.
+    restarted: &'a Mutex<HashSet<usize>>,
 }
 
 /// Sets `has_newcomers` and halts when the sync should start again from discovery.
-pub(super) fn read<'a, D: Database>(
-    session: &'a Session<'a, D>,
+pub(super) fn read<D: Database>(
+    session: &Session<'_, D>,
     halt: &Halt,
-    streams: &'a [usize],
-    has_newcomers: &'a AtomicBool,
+    streams: &[usize],
+    has_newcomers: &AtomicBool,
 ) -> Outcome<(), D> {
     session.books.lock().begin_run(streams)?;
-    session.persist(halt, || match (Round { session, halt: halt.nested(), streams, has_newcomers }).run() {
+    let restarted = &Mutex::default();
+    session.persist(halt, || match (Round { session, halt: halt.nested(), streams, has_newcomers, restarted }).run() {
         Err(Fault::Gap(loss)) => {
             session.books.lock().refuse_gap(streams, &loss)?;
             Err(Fault::Altered)
@@ -45,7 +51,7 @@ pub(super) fn read<'a, D: Database>(
     })
 }
 
-impl<D: Database> Round<'_, D> {
+impl<D: Database> Round<'_, '_, D> {
     fn run(&self) -> Outcome<(), D> {
         let (session, halt) = (self.session, &self.halt);
         let tables = D::tables(session, halt, self.streams)?;
@@ -145,13 +151,24 @@ impl<D: Database> Round<'_, D> {
         for (since, mut tables) in appended {
             match D::leave_to_log(session, &self.halt, &mut tables, since, until) {
                 Err(Fault::Gap(_) | Fault::Altered) => {
-                    let reason = "its snapshot was interrupted, and not all that has changed since can be told";
-                    tables.iter().for_each(|table| session.books.lock().outdate(table.stream(), false, reason));
+                    tables.iter().try_for_each(|table| self.start_over(table.stream()))?;
                     return Err(Fault::Altered);
                 }
                 outcome => outcome?,
             }
         }
+        Ok(())
+    }
+
+    /// A source that interrupts every long snapshot would otherwise be read for ever.
+    fn start_over(&self, stream: usize) -> Outcome<(), D> {
+        let (books, loss) = (&mut self.session.books.lock(), "and not all that has changed since can be told");
+        if !self.restarted.lock().insert(stream) {
+            return Err(Error::new(format!("the snapshot of {} was interrupted again, {loss}", books.label(stream)))
+                .with_hint("run again when less is written, or use --mode dedup or history, which can always go on")
+                .into());
+        }
+        books.outdate(stream, false, &format!("its read was interrupted, {loss}"));
         Ok(())
     }
 

@@ -116,7 +116,7 @@ fn take_up<D: Database>(
 
 /// A cursor leaves a position behind. So does a full append that the log has no place for, which must not follow it.
 fn finish<D: Database>(books: &mut Books<'_, D>, stream: usize) -> Result<()> {
-    let is_remembered = books.is_appended(stream) && books.shared.log.is_none();
+    let is_remembered = books.is_appended(stream) && (books.shared.log.is_none() || books.can_withdraw(stream));
     let position = books.position_mut(stream);
     match position.as_mut().and_then(|position| position.cursor.as_mut()) {
         Some(cursor) => cursor.reach_goal(),

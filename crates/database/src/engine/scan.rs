@@ -131,9 +131,7 @@ pub(super) fn read<D: Database>(
         move || {
             let is_open = reader.open(session.database, index > 0)?;
             while is_open && let Some(task) = { tasks.lock().next() } {
-                let given = task.cursor.and_then(|cursor| cursor.given.as_ref());
-                let known = given.into_iter().flat_map(Mark::known_rows).copied().collect();
-                let ties = Ties { known, noted: (task.range.part == AT_GOAL).then(Vec::new) };
+                let ties = Ties::new(&task);
                 reader.read(&task, &mut Sink { chunk_bytes, session, task: &task, work, rows: None, ties })?;
             }
             reader.release(session.database);
@@ -150,9 +148,10 @@ impl<D: Database> Sink<'_, '_, D> {
         let mut rows = self.rows.take().unwrap_or_else(|| Rows::new(shape.clone()));
         loop {
             rows.begin();
-            self.ties.noted.iter_mut().for_each(Vec::clear);
             let reached = fill(&mut rows, &mut self.ties)?;
-            if self.offer(&mut rows, reached)? {
+            let was_given = self.offer(&mut rows, reached)?;
+            self.ties.end_batch(was_given);
+            if was_given {
                 self.rows = Some(rows);
                 return Ok(());
             }

@@ -3,7 +3,7 @@
 //! The rows at the highest value are read as a part of their own, and a hash of each is kept, by which the next read
 //! passes over them.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
@@ -58,7 +58,10 @@ pub enum Comparison {
 
 /// Sorts out the rows of one task.
 pub struct Ties {
-    pub(super) known: HashSet<u64>,
+    /// How many rows with each hash are yet to be passed over.
+    known: HashMap<u64, usize>,
+    /// Those that the batch has passed over.
+    passed: Vec<u64>,
     /// The batch's rows, if they are at the cursor's goal.
     pub(super) noted: Option<Vec<u64>>,
 }
@@ -131,6 +134,22 @@ impl Mark for ContentMark {
 }
 
 impl Ties {
+    pub(super) fn new<D: Database>(task: &Task<'_, D>) -> Self {
+        let mut known = HashMap::new();
+        for hash in task.cursor.iter().flat_map(|cursor| &cursor.given).flat_map(Mark::known_rows) {
+            *known.entry(*hash).or_default() += 1;
+        }
+        Self { known, passed: Vec::new(), noted: (task.range.part == AT_GOAL).then(Vec::new) }
+    }
+
+    /// Unless the batch was given, its rows come again.
+    pub(super) fn end_batch(&mut self, was_given: bool) {
+        self.noted.iter_mut().for_each(Vec::clear);
+        for hash in self.passed.drain(..).filter(|_| !was_given) {
+            *self.known.entry(hash).or_default() += 1;
+        }
+    }
+
     /// Whether the row with these bytes is to be given: false if an earlier read has.
     #[inline]
     pub fn admit(&mut self, row: &[u8]) -> bool {
@@ -138,8 +157,12 @@ impl Ties {
             return true;
         }
         let hash = xxh3_64(row);
-        let is_new = !self.known.contains(&hash);
-        self.noted.iter_mut().for_each(|noted| noted.extend(is_new.then_some(hash)));
-        is_new
+        if let Some(left @ 1..) = self.known.get_mut(&hash) {
+            *left -= 1;
+            self.passed.push(hash);
+            return false;
+        }
+        self.noted.iter_mut().for_each(|noted| noted.push(hash));
+        true
     }
 }

@@ -18,6 +18,9 @@ pub(crate) struct Layout {
     stamp: u64,
     /// The file of each leaf.
     files: BTreeMap<u32, u32>,
+    /// The values of its columns' enums.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    labels: BTreeMap<u32, String>,
     /// For a table that its publication does not list by name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub standing: Option<Standing>,
@@ -52,6 +55,7 @@ impl Layout {
                 .collect(),
             stamp: table.stamp(),
             files: table.leaves.iter().map(|leaf| (leaf.oid, leaf.file)).collect(),
+            labels: labels(selected).map(|(oid, label)| (*oid, label.clone())).collect(),
             standing: before.and_then(|old| old.standing.clone()),
         }
     }
@@ -94,7 +98,16 @@ impl Layout {
                 _ => {}
             }
         }
+        for (oid, label) in labels(selected) {
+            if let Some(old) = self.labels.get(oid).filter(|old| *old != label) {
+                return Some(format!("the value '{old}' of an enum was renamed to '{label}'"));
+            }
+        }
         // TRUNCATE and VACUUM FULL also give a table a new file, but alter no column.
         (self.have_rows_moved(table) && self.stamp != table.stamp()).then(|| "ALTER TABLE has rewritten it".into())
     }
+}
+
+fn labels(selected: &Selected) -> impl Iterator<Item = (&u32, &String)> {
+    selected.columns().filter_map(|column| selected.table.types.labels(column.type_oid)).flatten()
 }

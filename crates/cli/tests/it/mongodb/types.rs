@@ -103,13 +103,22 @@ fn ids_that_differ_only_in_type_stay_apart() {
         [bson!(1), bson!("1"), bson!("a"), id.into(), id.to_hex().into(), bson!({"k": 1})].map(|id| doc! {"_id": id});
     let pair = Pair::with(documents);
     pair.source.insert("texts", [doc! {"_id": "1"}]);
+    pair.source.run(doc! {"create": "empty"});
     pair.sync("--mode dedup", 0);
     pair.source.delete("t", doc! {"_id": 1});
     pair.source.insert("texts", [doc! {"_id": 1}]);
-    pair.sync("", 0);
+    let running = pair.follow("");
+    pair.wait_for("SELECT count() FROM texts__current", &["2"]);
+    pair.source.insert("empty", [doc! {"_id": "1"}]);
+    pair.wait_for("SELECT count() FROM empty__current", &["1"]);
+    pair.source.insert("empty", [doc! {"_id": 1}]);
+    pair.wait_for("SELECT count() FROM empty__current", &["2"]);
+    running.end_with(libc::SIGTERM).exited(0);
     let ids = [r#""010101010101010101010101""#, r#""1""#, "010101010101010101010101", "a", r#"{"k":1}"#];
     pair.check("SELECT _id FROM t__current ORDER BY _id", &ids);
-    pair.check("SELECT _id FROM texts__current ORDER BY _id", &["1", r#"{"$id":1}"#]);
+    for table in ["texts", "empty"] {
+        pair.check(&format!("SELECT _id FROM {table}__current ORDER BY _id"), &["1", r#"{"$id":1}"#]);
+    }
 }
 
 #[test]

@@ -57,6 +57,7 @@ fn rows_that_share_a_cursors_value_land_once_each() {
     for (rows, count) in [
         ("(2, '2024-01-01 08:00:00.000400'), (3, '2024-01-01 08:00:00.000401')", 4),
         ("(4, '2024-01-01 08:00:00.000401')", 2),
+        ("(4, '2024-01-01 08:00:00.000401')", 2),
     ] {
         pair.source.sql(&format!("INSERT INTO t VALUES {rows}"));
         assert_eq!(pair.sync("--json", 0).json()["rows"], count);
@@ -65,8 +66,8 @@ fn rows_that_share_a_cursors_value_land_once_each() {
     pair.sync("", 0);
     pair.source.sql("INSERT INTO t (id, at) VALUES (5, '2024-01-01 08:00:00.000401')");
     pair.sync("--stream t", 1).says("its columns have changed").says("--resync");
-    pair.check_ids("t", 0..5);
-    pair.check_ids("v", 0..5);
+    pair.check_ids("t", [0, 1, 2, 3, 4, 4]);
+    pair.check_ids("v", [0, 1, 2, 3, 4, 4]);
 }
 
 #[test]

@@ -49,6 +49,8 @@ fn columns_change_between_runs(mode: &str) {
             "cost",
         ),
         ("ALTER TABLE t ALTER fax TYPE varchar(20) USING upper(fax)", "fax"),
+        ("CREATE TYPE mood AS ENUM ('sad'); ALTER TABLE t ADD mood mood; UPDATE t SET mood = 'sad'", "mood"),
+        ("ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'", "mood"),
     ] {
         println!("{change}");
         pair.source.sql(change);
