@@ -9,7 +9,7 @@ use crate::fault;
 
 impl<D: Database> Books<'_, D> {
     /// A stream's part in the log, if it has one yet.
-    pub(super) fn following(&self, stream: usize) -> Option<&Following> {
+    pub fn following(&self, stream: usize) -> Option<&Following> {
         self.position(stream)?.log.as_ref()
     }
 
@@ -35,7 +35,7 @@ impl<D: Database> Books<'_, D> {
                     return Err(Error::usage(format!("{label} has been synced by a cursor"))
                         .with_hint("add --resync to rebuild it from the log"));
                 }
-                Some(position) if position.is_bare() || self.is_appended(stream) => {
+                Some(_) if self.is_appended(stream) => {
                     return Err(Error::usage(format!(
                         "{label} was appended by --full, which sets no place in the log"
                     ))

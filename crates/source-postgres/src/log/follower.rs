@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use chferry_core::Operation;
-use chferry_database::engine::{Feed, Progress, Rank, reads_log};
+use chferry_database::engine::{Feed, Progress, Rank};
 
 use super::Place;
 use super::gather::Gatherer;
@@ -144,7 +144,9 @@ impl<'a, 's> Follower<'a, 's> {
     /// Ends the round if a table is not as the round knows it. The log does not tell of every such change.
     fn require_unaltered(&mut self) -> Outcome<()> {
         let (session, control) = (self.session, &mut self.control);
-        let streams = Vec::from_iter((0..session.plan.streams.len()).filter(|stream| reads_log(session.plan, *stream)));
+        let streams = Vec::from_iter(
+            (0..session.plan.streams.len()).filter(|stream| session.books.lock().following(*stream).is_some()),
+        );
         let all = select(session, control, &streams)?;
         let publication = Publication::read(control, &session.database.names)?;
         let publication = publication.filter(|found| found.oid == session.books.lock().shared.notes.publication);

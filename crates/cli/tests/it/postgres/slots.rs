@@ -47,7 +47,10 @@ fn the_slot_keeps_up_while_the_tables_are_idle_and_never_passes_what_is_stored()
 fn dropping_a_sync_frees_its_slot_and_publication() {
     let pair = Pair::new(TABLE);
     pair.sync("--mode dedup --dry-run", 0);
-    pair.sync("--mode overwrite", 0);
+    pair.sync("--mode append --full", 0);
+    pair.source.sql("INSERT INTO t VALUES (3)");
+    pair.call_on("verify", "").exits(3).never_says("--resync");
+    pair.sync("--mode overwrite --replace", 0);
     pair.source.check_holds(0, 0);
     pair.sync("--mode dedup --replace", 0);
     pair.source.check_holds(1, 1);
