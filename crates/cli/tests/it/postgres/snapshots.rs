@@ -73,7 +73,10 @@ for_each!([
 #[test]
 fn rows_that_are_written_while_an_appended_read_is_down_land_once_in_a_table_in_use() {
     let (pair, options) = (large(Site::new(), ", PRIMARY KEY (id)"), format!("{SMALL} --mode append"));
-    pair.sql("CREATE TABLE t (id Int64, name String, pad Nullable(String)) ENGINE = MergeTree ORDER BY id");
+    pair.sql(
+        "CREATE TABLE t (id Int64, name String, pad Nullable(String), __batch UInt128 MATERIALIZED 0)
+         ENGINE = MergeTree ORDER BY id SETTINGS non_replicated_deduplication_window = 1000",
+    );
     pair.call_sync(&options).killed_at(Failpoint::AfterCheckpoint, 2).run().killed();
     pair.source.sql(&format!(
         "BEGIN; SAVEPOINT inside; INSERT INTO t SELECT max(id) + 1, 'last' FROM t; COMMIT;
