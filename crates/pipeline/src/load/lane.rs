@@ -6,11 +6,14 @@ use chferry_core::source::{Extent, Stream};
 use chferry_core::{Batch, Change, Operation};
 
 use super::Ranker;
+use crate::Mode;
 use crate::deliver::now_ms;
 use crate::plan::LanePlan;
 use crate::state::{BatchId, Pass, StreamRecord};
 
 const SMALL_BATCH: usize = 32 << 10;
+const BATCH_BYTES: usize = 16;
+const VERSION_BYTES: usize = 32;
 
 pub(super) struct Lane {
     pub stream: Stream,
@@ -28,7 +31,10 @@ pub(super) struct Lane {
     pending: Vec<Batch>,
     /// How many of the pending batches that checkpoint covers.
     covered: usize,
+    /// Of the pending batches, once they are a block.
     pub bytes: usize,
+    /// What the system columns add to a row, which for a narrow one is more than its values.
+    row_overhead: usize,
     pub truncates: Vec<Change>,
     covered_truncates: usize,
     /// Unchanged cells whose row before was not found.
@@ -52,7 +58,7 @@ pub(super) struct Counts {
 }
 
 impl Lane {
-    pub fn new(plan: LanePlan, target: usize) -> Self {
+    pub fn new(plan: LanePlan, target: usize, mode: Mode) -> Self {
         let LanePlan { stream, record, extent, can_keep, .. } = plan;
         let counts =
             record.pass.as_ref().map(|pass| Counts { rows: pass.rows, rescued: pass.rescued, rejected: pass.rejected });
@@ -69,6 +75,7 @@ impl Lane {
             pending: Vec::new(),
             covered: 0,
             bytes: 0,
+            row_overhead: BATCH_BYTES + if mode.has_versions() { VERSION_BYTES } else { 0 },
             truncates: Vec::new(),
             covered_truncates: 0,
             unfilled: 0,
@@ -82,7 +89,7 @@ impl Lane {
     }
 
     pub fn push(&mut self, batch: Batch) {
-        self.bytes += batch.size();
+        self.bytes += batch.size() + batch.rows * self.row_overhead;
         self.pending.push(batch);
         if self.pending.len() >= self.covered + 2 {
             self.join_small_batch(self.pending.len() - 1);
@@ -181,7 +188,7 @@ impl Lane {
         let count = if self.marked { std::mem::take(&mut self.covered) } else { self.pending.len() };
         let batches: Vec<_> = self.pending.drain(..count).collect();
         for batch in &batches {
-            self.bytes -= batch.size();
+            self.bytes -= batch.size() + batch.rows * self.row_overhead;
             self.uncommitted.rows += batch.rows as u64;
             self.uncommitted.rescued += batch.rescued_values;
             self.uncommitted.rejected += batch.rejects.len() as u64;

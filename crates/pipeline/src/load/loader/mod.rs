@@ -68,14 +68,14 @@ impl<'a> Loader<'a> {
     pub fn new(writer: &'a Writer, courier: &'a Courier<'a>, spec: &'a SyncSpec, start: Start) -> Result<Self> {
         let (mut targets, mut lanes) = (Vec::new(), Vec::new());
         for plan in start.plans {
-            let mut target = Target::new(writer, courier, plan)?;
+            let (mode, mut target) = (plan.mode, Target::new(writer, courier, plan)?);
             lanes.extend(
                 target
                     .plan
                     .lanes
                     .drain(..)
                     .filter(|lane| !lane.already_read)
-                    .map(|lane| Lane::new(lane, targets.len())),
+                    .map(|lane| Lane::new(lane, targets.len(), mode)),
             );
             targets.push(target);
         }
