@@ -247,6 +247,11 @@ pub trait Output: Sync {
         false
     }
 
+    /// Whether the stream's table has rows from a read that gave no position.
+    fn has_unplaced_rows(&self, _stream: usize) -> bool {
+        false
+    }
+
     /// Whether the sync would take this stream, had discovery found it.
     fn would_select(&self, _stream: &Stream) -> bool {
         true

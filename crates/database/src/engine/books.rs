@@ -3,7 +3,7 @@
 //! A checkpoint of the log covers all of its streams, snapshots included. So all threads share one lock on the books,
 //! and whoever gives a batch also gives its checkpoint before letting go.
 
-use chferry_core::source::{Checkpoint, Output, ReadPlan};
+use chferry_core::source::{Checkpoint, Extent, Output, ReadPlan};
 use chferry_core::{Batch, Change, Context, Error, Report, Result};
 
 use super::{Database, Position, Shared, load, store};
@@ -34,7 +34,13 @@ struct Account<D: Database> {
 impl<'a, D: Database> Books<'a, D> {
     pub(super) fn open(plan: &'a ReadPlan, output: &'a dyn Output, context: &'a Context) -> Result<Self> {
         let mut accounts = Vec::new();
-        for stream in &plan.streams {
+        for (index, stream) in plan.streams.iter().enumerate() {
+            let wants_news = stream.extent == Extent::New || (plan.follow && stream.stream.cursor.is_none());
+            if wants_news && output.is_appended(index) && output.has_unplaced_rows(index) {
+                let label = stream.stream.label();
+                return Err(Error::usage(format!("{label} was appended by --full, which sets no place to go on from"))
+                    .with_hint("add --full to append all of it again, or --resync --replace to rebuild it once"));
+            }
             let position = stream.position.as_ref().map(load).transpose()?;
             accounts.push(Account {
                 may_have_given: position.is_some(),
@@ -106,6 +112,12 @@ impl<'a, D: Database> Books<'a, D> {
     pub fn leave_appended(&self, stream: usize, reason: &str) {
         let label = self.label(stream);
         self.warn(&format!("the rows that were appended from {label} stay as they are, although {reason}"));
+    }
+
+    /// For an appended table that may lack rows or have some twice, where a rebuild would lose those that only it has.
+    pub fn doubt(&self, stream: usize, doubt: &str) {
+        let label = self.label(stream);
+        self.output.ask_attention(format!("{label} {doubt}; `chferry verify` compares it with the source"));
     }
 
     pub(super) fn warn(&self, warning: &str) {

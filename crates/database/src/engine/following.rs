@@ -30,18 +30,11 @@ impl<D: Database> Books<'_, D> {
         let last_run = self.shared.run;
         for stream in streams.iter().copied() {
             let label = self.label(stream);
-            match self.position(stream).filter(|position| position.log.is_none() && !self.can_withdraw(stream)) {
-                Some(Position { cursor: Some(_), .. }) => {
-                    return Err(Error::usage(format!("{label} has been synced by a cursor"))
-                        .with_hint("add --resync to rebuild it from the log"));
-                }
-                Some(_) if self.is_appended(stream) => {
-                    return Err(Error::usage(format!(
-                        "{label} was appended by --full, which sets no place in the log"
-                    ))
-                    .with_hint("add --full to append all of it again, or --resync --replace to rebuild it once"));
-                }
-                _ => {}
+            let has_cursor =
+                self.position(stream).is_some_and(|position| position.log.is_none() && position.cursor.is_some());
+            if has_cursor && !self.can_withdraw(stream) {
+                return Err(Error::usage(format!("{label} has been synced by a cursor"))
+                    .with_hint("add --resync to rebuild it from the log"));
             }
             if self.following(stream).is_some_and(|following| following.run != last_run) {
                 self.outdate(stream, true, "an earlier run left it out");
@@ -62,7 +55,7 @@ impl<D: Database> Books<'_, D> {
         self.end_snapshot(stream, has_gap, reason, Outdated::Since(reason.into()));
     }
 
-    /// As [`Self::outdate`], where the stream's table is gone for good: the rows of the next with its name are new.
+    /// As [`Self::outdate`], where the stream's table is gone for good.
     pub fn replace(&mut self, stream: usize, reason: &str) {
         self.end_snapshot(stream, true, reason, Outdated::Replaced);
     }
@@ -99,6 +92,18 @@ impl<D: Database> Books<'_, D> {
                 self.refuse_repeat(stream, "it needs a new snapshot")
             }
             _ => Ok(()),
+        }
+    }
+
+    /// Nothing tells a new table's rows from copies of the old one's, as a migration or a restore makes them.
+    pub(super) fn doubt_replacement(&self, stream: usize) {
+        let is_replaced = |following: &Following| matches!(following.outdated, Some(Outdated::Replaced));
+        if self.keeps_repeats(stream) && self.following(stream).is_some_and(is_replaced) {
+            self.doubt(
+                stream,
+                "is another table now, and all its rows are appended: any that were copied from the old one come twice, \
+                 and the old one's last changes may be missing",
+            );
         }
     }
 

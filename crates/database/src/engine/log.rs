@@ -121,6 +121,7 @@ impl<D: Database> Round<'_, '_, D> {
             let new_scan = is_new.then(|| view.readers[0].plan(session, table, false)).transpose()?;
             let books = &mut session.books.lock();
             books.refuse_repeated_snapshot(stream)?;
+            books.doubt_replacement(stream);
             let is_empty = is_new && books.withdraw(stream)?;
             let Some(Position { layout, scan, log: Some(following), .. }) = books.position_mut(stream) else {
                 continue;

@@ -46,7 +46,7 @@ pub struct Following {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Outdated {
-    /// Another table has the name now, and none of its rows has been given.
+    /// Another table has the name now.
     Replaced,
     /// The table may still have rows that have been given.
     Since(String),
@@ -61,13 +61,6 @@ pub struct Shared<D: Database> {
     pub log: Option<D::Place>,
     #[serde(flatten)]
     pub notes: D::Notes,
-}
-
-impl<D: Database> Position<D> {
-    /// All that is kept of a read of everything that has ended.
-    pub(super) fn is_bare(&self) -> bool {
-        self.scan.is_none() && self.cursor.is_none() && self.log.is_none()
-    }
 }
 
 impl<D: Database> Default for Position<D> {

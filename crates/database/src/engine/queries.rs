@@ -53,11 +53,10 @@ fn prepare<D: Database>(session: &Session<'_, D>, reader: &mut D::Reader, table:
     let stream = table.stream();
     let column = session.plan.streams[stream].stream.cursor.as_deref();
     let saved = take_up(&mut session.books.lock(), table, column)?;
-    let has_ended = column.is_none() && saved.as_ref().is_some_and(Position::is_bare);
     let mut position = Position { log: None, ..saved.unwrap_or_default() };
     position.cursor = column.map(|column| position.cursor.take().unwrap_or_else(|| Cursor::new(column)));
     D::lay_out(table, &mut position.layout, None);
-    if position.scan.is_none() && !has_ended {
+    if position.scan.is_none() {
         let is_selective = position.cursor.as_ref().is_some_and(|cursor| cursor.has_begun);
         let aimed = position.cursor.as_mut().map(|cursor| reader.aim(session, table, cursor)).transpose()?;
         let parts = aimed.unwrap_or(Parts { has_ranges: true, has_ties: false });
@@ -114,13 +113,11 @@ fn take_up<D: Database>(
     Ok(Some(saved))
 }
 
-/// A cursor leaves a position behind. So does a full append that the log has no place for, which must not follow it.
+/// Only a cursor leaves a position behind.
 fn finish<D: Database>(books: &mut Books<'_, D>, stream: usize) -> Result<()> {
-    let is_remembered = books.is_appended(stream) && (books.shared.log.is_none() || books.can_withdraw(stream));
     let position = books.position_mut(stream);
     match position.as_mut().and_then(|position| position.cursor.as_mut()) {
         Some(cursor) => cursor.reach_goal(),
-        None if is_remembered => {}
         None => *position = None,
     }
     if books.is_completed(stream) { books.checkpoint(stream) } else { books.complete(stream) }

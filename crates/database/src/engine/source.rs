@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use chferry_core::source::{Extent, Output, ReadPlan, Source, Stream};
 use chferry_core::{Context, Error, Report, Result};
 
-use super::{Books, Database, Obstacles, Outcome, Position, Session, log, queries};
+use super::{Books, Database, Obstacles, Outcome, Session, log, queries};
 use crate::fault::persist;
 use crate::{Fault, Halt};
 
@@ -47,16 +47,8 @@ impl<D: Database> Source for DatabaseSource<D> {
     }
 
     fn read(&mut self, plan: &ReadPlan, output: &dyn Output, context: &Context) -> Result<()> {
-        let (mut logged, queried): (Vec<_>, Vec<_>) =
-            (0..plan.streams.len()).partition(|stream| reads_log(plan, *stream));
+        let (logged, queried): (Vec<_>, Vec<_>) = (0..plan.streams.len()).partition(|stream| reads_log(plan, *stream));
         let books = Mutex::new(Books::<D>::open(plan, output, context)?);
-        // A verification asks what the next run would get, and after a full append nothing is on its way.
-        logged.retain(|stream| {
-            let books = books.lock();
-            books.is_appended(*stream)
-                || books.can_withdraw(*stream)
-                || !books.position(*stream).is_some_and(Position::is_bare)
-        });
         let session = &Session { database: &self.database, plan, context, books, output };
         let halt = &Halt::new(&context.stop).nested();
         self.has_newcomers.store(false, Ordering::Relaxed);

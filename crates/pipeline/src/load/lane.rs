@@ -26,6 +26,7 @@ pub(super) struct Lane {
     pub marked: bool,
     pub completed: bool,
     pub can_keep: bool,
+    pub has_unplaced_rows: bool,
     /// Its published rows stay, and it takes no part in the build.
     pub kept: bool,
     pending: Vec<Batch>,
@@ -59,7 +60,7 @@ pub(super) struct Counts {
 
 impl Lane {
     pub fn new(plan: LanePlan, target: usize, mode: Mode) -> Self {
-        let LanePlan { stream, record, extent, can_keep, .. } = plan;
+        let LanePlan { stream, record, extent, can_keep, has_unplaced_rows, .. } = plan;
         let counts =
             record.pass.as_ref().map(|pass| Counts { rows: pass.rows, rescued: pass.rescued, rejected: pass.rejected });
         Self {
@@ -71,6 +72,7 @@ impl Lane {
             marked: false,
             completed: false,
             can_keep,
+            has_unplaced_rows,
             kept: false,
             pending: Vec::new(),
             covered: 0,

@@ -135,6 +135,10 @@ impl Output for Intake<'_, '_> {
         self.loader.lock().is_appended(stream)
     }
 
+    fn has_unplaced_rows(&self, stream: usize) -> bool {
+        self.loader.lock().has_unplaced_rows(stream)
+    }
+
     fn would_select(&self, stream: &Stream) -> bool {
         self.choices.selects(stream)
     }

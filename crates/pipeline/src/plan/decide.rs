@@ -64,6 +64,8 @@ pub(crate) struct LanePlan {
     pub new_generation: bool,
     /// Its published rows may stay if the source says that nothing has changed.
     pub can_keep: bool,
+    /// Its live table has rows from a read that gave no position.
+    pub has_unplaced_rows: bool,
 }
 
 impl Catalog {
@@ -268,6 +270,10 @@ impl TablePlan {
         if record.table != self.name || self.existing.is_none() || was_overwritten {
             (record.table, record.landed, record.position) = (self.name.clone(), false, None);
         }
+        let has_unplaced_rows = matches!(self.action, Action::Live)
+            && record.landed
+            && record.position.is_none()
+            && record.through != Default::default();
         let everything = self.mode == Mode::Overwrite || spec.full || !stream.incremental;
         let mut extent = if everything { Extent::Everything } else { Extent::New };
         let new_pass = move || Pass { is_vouched_for: self.shaping.order.is_some(), ..Pass::new(extent, None) };
@@ -296,6 +302,6 @@ impl TablePlan {
         if matches!(self.action, Action::Live) {
             (record.mode, record.landed, record.behind_log) = (self.mode, true, false);
         }
-        LanePlan { stream, record, extent, already_read, new_generation, can_keep: false }
+        LanePlan { stream, record, extent, already_read, new_generation, can_keep: false, has_unplaced_rows }
     }
 }

@@ -32,8 +32,8 @@ pub(crate) struct Standing {
     pub placed_by: Option<String>,
     /// The schema's entry in the publication.
     pub schema_entry: u32,
-    /// SET UNLOGGED and SET LOGGED change it. Without a table of long values, so do TRUNCATE and VACUUM FULL.
-    pub storage: u32,
+    /// Its table of long values, or zero.
+    pub toast: u32,
 }
 
 impl Layout {
@@ -69,6 +69,20 @@ impl Layout {
         self.files.iter().any(|(oid, file)| !table.leaves.iter().any(|leaf| (leaf.oid, leaf.file) == (*oid, *file)))
     }
 
+    /// Whether a publication that does not list the table by name has been without it for a while.
+    pub fn has_moved_since(&self, old: &Self) -> bool {
+        let place = |standing: &Standing| (standing.placed_by.clone(), standing.schema_entry);
+        old.standing.is_some() && old.standing.as_ref().map(place) != self.standing.as_ref().map(place)
+    }
+
+    /// SET UNLOGGED and SET LOGGED give a new file and a new table of long values. TRUNCATE and VACUUM FULL keep the
+    /// latter, so only without one do they look the same.
+    pub fn may_have_been_unlogged_since(&self, old: &Self) -> bool {
+        let mut standings = old.standing.iter().zip(&self.standing);
+        old.files.get(&self.oid) != self.files.get(&self.oid)
+            && standings.any(|(old, new)| old.toast == 0 || old.toast != new.toast)
+    }
+
     /// The partitions that `table` has gained, and that may have brought rows with them.
     pub fn attached_leaves(&self, table: &Table) -> impl Iterator<Item = u32> {
         table.leaves.iter().filter(|leaf| !leaf.is_native && !self.files.contains_key(&leaf.oid)).map(|leaf| leaf.oid)
@@ -77,7 +91,12 @@ impl Layout {
     /// Why the rows that were read under this layout may not be those of the table now.
     pub fn why_stale(&self, selected: &Selected) -> Option<String> {
         let table = &selected.table;
-        let lost_partition = table.form == Form::Partitioned && self.have_rows_moved(table);
+        // A table's first file has the table's number.
+        let was_new_one_emptied = table
+            .leaves
+            .iter()
+            .any(|leaf| leaf.is_native && leaf.file != leaf.oid && !self.files.contains_key(&leaf.oid));
+        let lost_partition = table.form == Form::Partitioned && (self.have_rows_moved(table) || was_new_one_emptied);
         self.why_values_differ(selected)
             .or(lost_partition.then(|| "a partition was detached, emptied or rewritten".into()))
     }

@@ -86,7 +86,7 @@ impl Publication {
         (self.entry_of(table) == 0).then(|| Standing {
             placed_by: table.placed_by.clone(),
             schema_entry: self.schemas.get(&table.schema).copied().unwrap_or(0),
-            storage: own.map_or(0, |leaf| if leaf.toast == 0 { leaf.file } else { leaf.toast }),
+            toast: own.map_or(0, |leaf| leaf.toast),
         })
     }
 

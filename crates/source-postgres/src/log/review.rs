@@ -60,14 +60,15 @@ pub(super) fn reconcile(
         }
         let is_replaced = old.oid != table.oid;
         has_changed |= is_replaced || !layout.has_columns_of(old);
-        let (was_out, has_moved) =
-            (following.member != member, old.standing.is_some() && old.standing != layout.standing);
+        let (was_out, may_have_been_unlogged) = (following.member != member, layout.may_have_been_unlogged_since(old));
+        let keeps_rows = books.would_repeat_rows(stream);
+        if may_have_been_unlogged && keeps_rows && !is_replaced {
+            books.doubt(stream, "was emptied, rewritten or unlogged; rows written while it was unlogged are missing");
+        }
         let other_reasons = [
             (was_out, "it was out of the publication, or that was altered"),
-            (
-                has_moved,
-                "it was rewritten or moved, and a publication that does not list it by name may have left it out",
-            ),
+            (layout.has_moved_since(old), "it was moved, and its publication may have left it out"),
+            (may_have_been_unlogged && !keeps_rows, "it was rewritten, and may have been unlogged for a while"),
             (table.leaves.iter().any(|leaf| is_filled(&leaf.oid)), "it has a new partition with rows"),
             (scan.is_some() && old.have_rows_moved(table), "it was rewritten while it was read"),
         ];
@@ -75,7 +76,7 @@ pub(super) fn reconcile(
         match (other_reason, old.why_stale(selected)) {
             _ if is_replaced => books.replace(stream, "it was created anew"),
             (Some(reason), _) => books.outdate(stream, was_out, reason),
-            (None, Some(reason)) if books.would_repeat_rows(stream) => books.leave_appended(stream, &reason),
+            (None, Some(reason)) if keeps_rows => books.leave_appended(stream, &reason),
             (None, Some(reason)) => books.outdate(stream, false, &reason),
             (None, None) => {}
         }

@@ -68,7 +68,7 @@ fn an_append_takes_the_documents_of_a_new_collection_and_stops_where_old_ones_wo
     pair.sync("--mode append", 0);
     pair.source.run(doc! {"drop": "t"});
     pair.source.insert("t", numbered([2]));
-    pair.sync("", 0).says("created anew");
+    pair.sync("", 3).says("another table now");
     for names in [["t", "u"], ["u", "t"]] {
         let [from, to] = names.map(|name| format!("{}.{name}", pair.source.name));
         let rename = doc! {"renameCollection": from, "to": to};

@@ -89,7 +89,7 @@ fn an_appended_table_gets_no_row_again_for_an_alteration() {
     pair.check_ids("t", 0..3);
     pair.check("SELECT m, tier FROM t WHERE id = 2", &["2|8"]);
     pair.source.sql("DROP TABLE t; CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (3)");
-    pair.sync("", 0);
+    pair.sync("", 3).says("another table now");
     pair.check_ids("t", 0..4);
     for (change, cause) in [
         ("SET binlog_format = STATEMENT; INSERT INTO t VALUES (4)", "as a statement"),

@@ -205,7 +205,7 @@ fn an_append_takes_the_rows_of_a_new_table_or_partition_and_stops_where_old_ones
     let pair = Pair::new(&format!("{create} INSERT INTO t VALUES (0)"));
     pair.sync("--mode append", 0);
     pair.source.sql(&format!("DROP TABLE t; {create} INSERT INTO t VALUES (1)"));
-    pair.sync("", 0).says("created anew");
+    pair.sync("", 3).says("come twice");
     pair.source.sql("CREATE TABLE born PARTITION OF t FOR VALUES FROM (3) TO (4); INSERT INTO t VALUES (2), (3)");
     pair.sync("", 0).never_says("snapshot");
     pair.source.sql(
@@ -218,4 +218,26 @@ fn an_append_takes_the_rows_of_a_new_table_or_partition_and_stops_where_old_ones
     pair.check_ids("t", 0..4);
     pair.sync("--resync='public.t' --replace", 0);
     pair.check_ids("t", 1..5);
+}
+
+#[test]
+fn a_partition_that_is_made_filled_and_emptied_between_runs_leaves_no_rows() {
+    let pair = Pair::new(
+        "CREATE TABLE t (id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (3); INSERT INTO t VALUES (1)",
+    );
+    pair.sync("--mode dedup", 0);
+    pair.source.sql("CREATE TABLE high PARTITION OF t FOR VALUES FROM (3) TO (9); INSERT INTO t VALUES (4); TRUNCATE high; INSERT INTO t VALUES (5)");
+    pair.sync("", 0);
+    pair.check_ids("t__current", [1, 5]);
+}
+
+#[test]
+fn a_table_that_only_a_full_run_has_appended_is_not_appended_again_from_the_log() {
+    let pair = Pair::new("CREATE TABLE a (id int PRIMARY KEY); INSERT INTO a VALUES (1)");
+    pair.sync("--mode append", 0);
+    pair.source.sql("CREATE TABLE b (id int PRIMARY KEY); INSERT INTO b VALUES (1), (2)");
+    pair.sync("--full", 0);
+    pair.sync("", 2).says("public.b was appended by --full");
+    pair.sync("--resync=public.b --replace", 0);
+    pair.check_ids("b", [1, 2]);
 }

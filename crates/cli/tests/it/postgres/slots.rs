@@ -212,3 +212,17 @@ fn changes_that_a_publication_left_out_for_a_while_are_not_lost_in_silence() {
     pair.source.sql("VACUUM FULL t; TRUNCATE t");
     pair.sync("", 0).never_says("snapshot");
 }
+
+#[test]
+fn an_append_goes_on_under_a_publication_of_all_tables_and_keeps_its_rows() {
+    let pair = Pair::new(
+        "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (0); CREATE PUBLICATION theirs FOR ALL TABLES",
+    );
+    pair.sync("--mode append --publication theirs", 0);
+    for (id, (change, status)) in (1..).zip([("TRUNCATE t", 3), ("ALTER TABLE t ADD note text", 0), ("TRUNCATE t", 0)])
+    {
+        pair.source.sql(&format!("{change}; INSERT INTO t VALUES ({id})"));
+        pair.sync("", status);
+        pair.check_ids("t", 0..=id);
+    }
+}

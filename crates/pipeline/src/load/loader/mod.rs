@@ -190,6 +190,10 @@ impl<'a> Loader<'a> {
         self.targets[self.lanes[index].target].plan.mode == crate::Mode::Append
     }
 
+    pub fn has_unplaced_rows(&self, index: usize) -> bool {
+        self.lanes[index].has_unplaced_rows
+    }
+
     pub fn published_position(&self, index: usize) -> Option<Value> {
         self.lanes[index].record.position.clone().filter(|_| self.lanes[index].can_keep)
     }
