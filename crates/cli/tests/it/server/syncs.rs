@@ -210,7 +210,7 @@ fn a_panic_fails_one_run_and_not_the_server() {
         let site = Site::new();
         site.write("rows.jsonl", lines(0..3));
         let call = site.call("serve --listen 127.0.0.1:0").env("RUST_BACKTRACE", "0");
-        let server = Serve::run(call.env("CHFERRY_FAILPOINT", format!("{place:?}:1:panic")));
+        let server = Serve::run(call.failpoint(format!("{place:?}:1:panic")));
         server.create("sources", json!({"name": "rows", "url": "rows.jsonl"}));
         server.create("syncs", json!({"name": "rows", "source": "rows"}));
         assert_eq!(run(&server, "rows", "run", json!({}))["error"]["message"], "the run met a fault in chferry");

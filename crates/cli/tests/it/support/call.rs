@@ -22,6 +22,7 @@ pub fn binary() -> PathBuf {
 
 pub struct Call {
     command: Command,
+    stdin: Stdio,
     arguments: String,
 }
 
@@ -57,12 +58,12 @@ impl Call {
     }
 
     fn of(mut command: Command, folder: &Path, arguments: &str) -> Self {
-        command.current_dir(folder).stdin(Stdio::null());
+        command.current_dir(folder);
         for name in ["CHFERRY_TO", "CHFERRY_FAILPOINT", "CHFERRY_LEASE"] {
             command.env_remove(name);
         }
         command.env("CHFERRY_DATA_DIR", folder.join("data")).env("NO_COLOR", "1").env("DO_NOT_TRACK", "1");
-        Self { command, arguments: arguments.into() }
+        Self { command, stdin: Stdio::null(), arguments: arguments.into() }
     }
 
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
@@ -75,29 +76,42 @@ impl Call {
         self.env("CHFERRY_LEASE", "1s")
     }
 
+    /// Only Cargo's build has failpoints, so it takes this one call whichever binary is being tested.
+    pub fn failpoint(self, setting: String) -> Self {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_chferry"));
+        command.args(self.command.get_args()).current_dir(self.command.get_current_dir().unwrap());
+        for (name, value) in self.command.get_envs() {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        Self { command, ..self }.env("CHFERRY_FAILPOINT", setting)
+    }
+
     pub fn killed_at(self, failpoint: Failpoint, nth: u32) -> Self {
-        self.env("CHFERRY_FAILPOINT", format!("{failpoint:?}:{nth}"))
+        self.failpoint(format!("{failpoint:?}:{nth}"))
     }
 
     pub fn paused_at(self, failpoint: Failpoint, nth: u32) -> Self {
-        self.env("CHFERRY_FAILPOINT", format!("{failpoint:?}:{nth}:pause"))
+        self.failpoint(format!("{failpoint:?}:{nth}:pause"))
     }
 
     pub fn input(mut self, bytes: impl AsRef<[u8]>) -> Self {
         let mut file = tempfile::tempfile().unwrap();
         file.write_all(bytes.as_ref()).and_then(|()| file.rewind()).unwrap();
-        self.command.stdin(file);
+        self.stdin = file.into();
         self
     }
 
     pub fn reading(mut self, pipe: impl Into<Stdio>) -> Self {
-        self.command.stdin(pipe);
+        self.stdin = pipe.into();
         self
     }
 
     /// For [`Running::input`].
     pub fn piped(mut self) -> Self {
-        self.command.stdin(Stdio::piped());
+        self.stdin = Stdio::piped();
         self
     }
 
@@ -118,7 +132,7 @@ impl Call {
 
     pub fn start(mut self) -> Running {
         let [stdout, stderr] = [(); 2].map(|()| tempfile::tempfile().unwrap());
-        self.command.stdout(stdout.try_clone().unwrap()).stderr(stderr.try_clone().unwrap());
+        self.command.stdin(self.stdin).stdout(stdout.try_clone().unwrap()).stderr(stderr.try_clone().unwrap());
         Running { child: self.command.spawn().unwrap(), arguments: self.arguments, stdout, stderr }
     }
 
