@@ -9,7 +9,9 @@ use crate::support::{Server, seeded};
 fn a_check_passes_with_async_inserts_and_says_what_is_wrong() {
     let login = |user: &str, password: &str| Platform::new().with("username", user).with("password", password);
     assert_eq!(login("hasty", "hasty-password").problem(), None);
-    let refused = login("hasty", "not-this-one").problem().unwrap();
+    // On the native port, a wrong password aborts the embedded engine.
+    let port = Server::shared().port();
+    let refused = login("hasty", "not-this-one").with("protocol", "http").with("port", port).problem().unwrap();
     assert!(refused.contains("hasty") && !refused.contains("not-this-one"), "{refused}");
     let lacking = login("lodger", "lodger-password").problem().unwrap();
     assert!(lacking.contains("GRANT SELECT, INSERT") && lacking.contains("TO lodger;"), "{lacking}");

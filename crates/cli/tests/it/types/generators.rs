@@ -188,12 +188,14 @@ fn date(type_name: &str, first_year: u32, last_year: u32) -> Kind {
 }
 
 fn timestamp(type_name: String, scale: usize, first_year: u32, last_year: u32) -> Kind {
+    // A time without a zone is read in its column's.
+    let first_spelling = u8::from(type_name.contains('/'));
     kind(type_name, "toString(x, 'UTC')", move |random| {
         let (day, hour, local_hour) = (day(random, first_year, last_year), random.i8(0..24), random.i8(0..24));
         let seconds = format!("{:02}:{:02}.{}", random.u8(..60), random.u8(..60), digits(random, scale));
         let seconds = seconds.trim_end_matches('.');
         let expected = format!("{day} {hour:02}:{seconds}");
-        let written = match random.u8(..3) {
+        let written = match random.u8(first_spelling..3) {
             0 => expected.clone(),
             1 => format!("{day}T{hour:02}:{seconds}Z"),
             _ => format!("{day}T{local_hour:02}:{seconds}{:+03}:00", local_hour - hour),
